@@ -38,7 +38,7 @@ brief:
   - "{name} {manner_verb}."
   - "{name} {verb} {day}."
   - "the {person} {manner_verb}."
-  - "{anyone} {verb} {time}."
+  - "{name} {manner_verb} {day}."
 anyone:
   - "{name}"
   - "{group}"
@@ -63,10 +63,10 @@ group: [
 verb: [
   waited, smiled, laughed, nodded, arrived, left, returned, stayed, rested, slept,
   walked, danced, sang, agreed, listened, watched, helped, worked, paused, stopped,
-  continued, followed, answered, replied, spoke, talked, ate, cooked, studied,
-  practiced, played, relaxed, hurried, ran, stood, sat, stretched, sighed, called,
-  visited, paid, won, voted, volunteered, departed, entered, hesitated, celebrated,
-  traveled, wandered, approached, responded
+  continued, followed, answered, replied, spoke, talked, ate, cooked, studied, played,
+  relaxed, hurried, ran, stood, sat, sighed, called, visited, paid, won, voted,
+  volunteered, departed, entered, hesitated, celebrated, travelled, wandered,
+  approached, responded
   ]
 person: [
   farmer, teacher, baker, doctor, nurse, driver, student, painter, sailor, child, girl,
@@ -201,7 +201,7 @@ kitchen_job:
   - wiped the counter with a damp cloth
   - measured the flour into a large bowl
   - filled three jars with strawberry jam
-  - sharpened the knives one by one
+  - sharpened the knives on a stone
   - whisked the eggs with a little milk
   - set out a tray of cups
   - crushed some garlic for the sauce
@@ -209,20 +209,20 @@ kitchen_job:
 kitchen_place:
   - in the kitchen
   - by the sink
-  - in the back kitchen
+  - in the hotel kitchen
   - near the pantry
   - in the farmhouse kitchen
 kitchen_opening:
   - once the oven was hot
   - before the guests arrived
-  - as soon as the groceries were unpacked
-  - after reading the recipe
-  - although the room was crowded
+  - soon after the groceries were unpacked
+  - after opening a window
+  - when the shopping list was done
   - after putting on an apron
 kitchen_meanwhile:
   - while the soup simmered on the stove
   - while the cake cooled on a rack
-  - as the smell of coffee filled the house
+  - as the smell of coffee drifted upstairs
   - while the cat watched from the doorway
   - while the beans soaked
   - while the others laid the table
@@ -303,8 +303,8 @@ harbour_opening:
   - before the tide turned
   - after hearing the forecast
   - although the wind was cold
-  - as soon as the rain stopped
-  - since the sea was calm
+  - soon after the rain stopped
+  - after talking to the pilot
 harbour_meanwhile:
   - while the gulls circled overhead
   - as the ferry crossed the bay
@@ -395,7 +395,7 @@ workshop_meanwhile:
   - while the varnish dried
   - while the dog slept by the door
   - as rain ran down the roof
-  - while a friend made some tea
+  - while a friend poured some tea
   - while the stove warmed the building
   - as a visitor looked on
 workshop_background:
@@ -476,14 +476,14 @@ garden_opening:
   - after finding some gloves
   - since the weather was mild
   - although the ground was muddy
-  - as soon as the rain stopped
+  - soon after the rain stopped
 garden_meanwhile:
   - while the bees visited the lavender
   - while a robin watched from the wall
   - as the cat dozed on the steps
   - while the children played nearby
-  - as a few clouds drifted past
-  - while the washing hung on the line
+  - as white clouds drifted past
+  - while the laundry aired on the line
 garden_background:
   - loved being out of doors
   - had won a prize at the village show
@@ -562,10 +562,10 @@ library_opening:
   - after a short break
   - since there was no queue
   - although the building was busy
-  - as soon as the meeting ended
+  - soon after the meeting ended
 library_meanwhile:
   - while an old man read by the radiator
-  - as rain ran down the glass
+  - as rain fell outside
   - while two girls did their homework
   - while a family browsed nearby
   - as people came and went
@@ -626,9 +626,9 @@ station_task:
   - bought flowers
   - finished a crossword
 station_job:
-  - asked the guard about the next departure
+  - asked the guard about the connections
   - lifted a heavy suitcase onto a trolley
-  - found an empty seat near the clock
+  - found an empty seat under the clock
   - helped a young family with their bags
   - chose a magazine for the journey
   - filled a bottle at the fountain
@@ -648,7 +648,7 @@ station_opening:
   - after paying the taxi driver
   - once the crowd had thinned
   - after climbing the stairs
-  - as soon as the gates opened
+  - soon after the gates opened
 station_meanwhile:
   - while the pigeons searched for crumbs
   - as the express rolled past
@@ -724,23 +724,23 @@ farm_job:
   - gave the donkey a carrot
 farm_place:
   - in the barn
-  - on the farm
+  - by the farmhouse
   - in the yard
   - behind the stable
   - near the old shed
 farm_opening:
   - before the vet arrived
-  - once the mist had cleared
+  - once the mist had lifted
   - after pulling on some boots
   - although the ground was muddy
-  - since the weather was dry
+  - when the truck had gone
   - after a quick meal
 farm_meanwhile:
   - while the dog lay in the shade
   - as swallows flew over the fields
   - while the ducks swam on the pond
   - while a cat watched from the wall
-  - as clouds gathered in the west
+  - as clouds rose in the west
   - while the horses grazed
 farm_background:
   - had always lived in the valley
@@ -794,7 +794,7 @@ market_task:
   - unpacked the grapes
   - sorted the onions
   - sold honey
-  - wiped the scales
+  - wiped the counter
   - folded some bags
   - sliced a pineapple
 market_job:
@@ -819,11 +819,11 @@ market_opening:
   - once the rain had passed
   - after greeting the neighbours
   - although the air was cold
-  - as soon as the delivery came
+  - soon after the delivery came
   - after a quick cup of tea
 market_meanwhile:
   - while shoppers strolled past
-  - as the street filled with people
+  - as the street grew busier
   - while the florist trimmed some roses
   - while a dog waited by the bakery
   - as pigeons pecked at the cobbles
@@ -866,7 +866,7 @@ school_role:
   - the tutor
   - the principal
   - the assistant
-  - a parent
+  - the student teacher
   - the new instructor
   - a volunteer
   - the deputy head
@@ -888,11 +888,11 @@ school_job:
   - laid out paints and clean brushes
   - cut some stars out of yellow card
   - made a list of names for the trip
-  - put the atlases back on the shelf
+  - put the atlases on the top shelf
   - watered the bean plants on the windowsill
   - hung a large map beside the door
-  - unpacked a box of new books
-  - drew up a chart for sports day
+  - unpacked a box of books
+  - drew up a chart for the science fair
   - fed the goldfish in the corner
 school_place:
   - in the classroom
@@ -905,7 +905,7 @@ school_opening:
   - once the assembly was over
   - after a short break
   - since there was an hour to spare
-  - as soon as the meeting ended
+  - soon after the meeting ended
   - after finishing a cup of tea
 school_meanwhile:
   - while the children played outside
@@ -954,7 +954,7 @@ campsite_role:
   - my brother
   - the scout
   - our group leader
-  - a young climber
+  - a young camper
   - my best friend
 campsite_task:
   - pitched the tent
@@ -987,12 +987,12 @@ campsite_place:
   - near the stream
   - at the edge of the forest
 campsite_opening:
-  - after a long walk
+  - after a steep climb
   - once the wind had eased
   - before the rain came
   - although the air was cool
   - after a short rest
-  - since the weather was fine
+  - after setting down a rucksack
 campsite_meanwhile:
   - while a hawk circled overhead
   - as clouds drifted over the ridge
@@ -1002,7 +1002,7 @@ campsite_meanwhile:
   - while a squirrel searched for nuts
 campsite_background:
   - knew the trail well
-  - had carried the heaviest load
+  - had walked the furthest
   - had always loved the mountains
   - had planned the whole trip
   - felt at home outdoors
@@ -1056,7 +1056,7 @@ office_task:
   - wrote a memo
   - ordered supplies
 office_job:
-  - sent a short reply to a client
+  - sent a polite reply to a client
   - put the folders back in the cabinet
   - prepared some slides for the conference
   - copied the addresses into a notebook
@@ -1070,14 +1070,14 @@ office_place:
   - in the office
   - at the front desk
   - on the third floor
-  - in the back room
+  - in the side room
   - by the window
 office_opening:
   - before the meeting began
   - once the visitors had gone
   - after a short break
-  - although the deadline was weeks away
-  - as soon as the interview ended
+  - after talking to the bank
+  - soon after the interview ended
   - after hanging up a wet coat
 office_meanwhile:
   - while the rest of the team ate
@@ -1091,7 +1091,7 @@ office_background:
   - liked to keep things in order
   - had come to work by tram
   - knew the business well
-  - was hoping to leave early
+  - had a busy week ahead
 
 # Scene: home
 home:
@@ -1155,15 +1155,15 @@ home_job:
 home_place:
   - at home
   - in the living room
-  - in the spare room
+  - in the guest room
   - upstairs
   - in the study
 home_opening:
-  - before the guests arrived
+  - before the relatives arrived
   - once the dishes were done
   - after a cup of tea
-  - since nobody needed a lift
-  - as soon as the plumber left
+  - when the shopping had been done
+  - soon after the plumber left
   - after a short nap
 home_meanwhile:
   - while the baby slept
@@ -1174,9 +1174,9 @@ home_meanwhile:
   - as the puppy chased a ball
 home_background:
   - liked to keep busy
-  - had taken the day off
+  - had stayed in to help
   - had just come back from town
-  - never put off a chore
+  - was good at housework
   - had a few hours to spare
 
 # Scene: beach
@@ -1229,7 +1229,7 @@ beach_task:
   - opened a parasol
 beach_job:
   - filled a red bucket with smooth pebbles
-  - looked for crabs among the rocks
+  - searched for crabs among the rocks
   - bought an ice cream from the van
   - waded into the shallow water
   - drew a large fish with a stick
@@ -1250,7 +1250,7 @@ beach_opening:
   - after a long swim
   - although the breeze was cool
   - after putting on a hat
-  - since the weather was warm
+  - after a long stroll
 beach_meanwhile:
   - while the gulls circled overhead
   - as a sailing boat crossed the bay
@@ -1294,7 +1294,7 @@ theatre_who:
 theatre_role:
   - the director
   - the designer
-  - the stage manager
+  - the technician
   - an actor
   - the assistant
   - a young actress
@@ -1326,7 +1326,7 @@ theatre_job:
   - thanked the crew for their help
 theatre_place:
   - backstage
-  - at the theatre
+  - on the stage
   - in the wings
   - in the dressing room
   - behind the curtain
@@ -1335,7 +1335,7 @@ theatre_opening:
   - once the rehearsal was over
   - after a short break
   - although time was tight
-  - as soon as the hall was unlocked
+  - soon after the hall was unlocked
   - after a quick meal
 theatre_meanwhile:
   - while the dancers stretched
