@@ -1,0 +1,421 @@
+# Pair name -> topic -> sentences. See README.md for the format.
+
+animals_cities:
+  animals:
+    - The otter cracked a shell open against a flat stone.
+    - Elephants use their trunks to drink and to gather food.
+    - A fox crept along the hedge in search of mice.
+    - Penguins huddle together to keep warm during the long winter.
+    - The mare nudged her foal until it stood up.
+    - Owls hunt at night and swallow small prey whole.
+    - A pod of dolphins chased the fish into shallow water.
+    - Beavers build dams from branches, stones and wet mud.
+    - The kitten curled up beside its mother and fell asleep.
+    - Giraffes pull leaves from tall trees with their long tongues.
+    - A brown bear caught a salmon in the rapids.
+    - Wolves live in packs and raise their pups together.
+    - The tortoise slowly drew its head into its shell.
+    - Bats sleep upside down with their wings wrapped around them.
+    - A young kangaroo peered out of its mother's pouch.
+    - Squirrels bury acorns in autumn and dig them up later.
+    - The lions rested in the long grass after their hunt.
+    - An octopus can squeeze its soft body through tiny gaps.
+    - Camels store fat in their humps for times of hunger.
+    - The spider waited for a fly at the edge of its web.
+    - Frogs lay their eggs in ponds early in the spring.
+    - A herd of zebras gathered at the river to drink.
+    - The puppy wagged its tail and licked its brother's ear.
+    - Whales come to the surface to breathe through their blowholes.
+    - A heron stood on one leg and watched for minnows.
+    - Rabbits dig deep burrows where they hide from predators.
+    - The gorilla groomed her infant with great patience and care.
+    - Bees carry pollen back to the hive on their legs.
+    - A lizard lay on a warm rock with its eyes closed.
+    - Pandas spend most of their waking hours chewing bamboo.
+    - The stag lowered his antlers and faced his rival.
+    - Hedgehogs roll into a tight ball when they are frightened.
+    - A cheetah can outrun a gazelle over a short distance.
+    - The ducklings followed their mother in a line across the pond.
+    - Seals have thick blubber that protects them from the cold.
+    - A snake sheds its skin many times as it grows.
+    - The goats climbed the steep cliff to lick the salt.
+    - Swallows feed their hungry chicks hundreds of insects each day.
+    - A crocodile floated with only its eyes above the water.
+    - Sloths hang from branches by their long curved claws.
+  cities:
+    - Tokyo has some of the busiest subway stations in the world.
+    - The mayor opened a new public square in the downtown district.
+    - Paris is divided into twenty districts arranged in a spiral.
+    - Skyscrapers line both sides of the avenue in central Manhattan.
+    - Venice is known for its canals, bridges and narrow alleys.
+    - Rents are highest in the neighbourhoods closest to the centre.
+    - London grew up along both banks of the Thames.
+    - The council plans to widen the pavements on crowded streets.
+    - Istanbul has busy districts in both Europe and Asia.
+    - Millions of commuters pour into the capital every weekday morning.
+    - Chicago rebuilt its downtown after the great fire.
+    - The old quarter is a maze of lanes and courtyards.
+    - Amsterdam has rows of narrow houses facing its canals.
+    - New suburbs are spreading far beyond the ring road.
+    - Cairo is one of the largest urban areas in Africa.
+    - The skyline is crowded with office towers and construction cranes.
+    - Rome has ancient ruins standing among modern apartment blocks.
+    - Urban planners turned the old docks into a residential district.
+    - Barcelona laid out its newer streets in a regular grid.
+    - The metro links the outer boroughs to the financial district.
+    - Sydney spreads out around a large natural harbour.
+    - Street lamps and shop signs light the boulevard all night.
+    - Mumbai packs millions of residents onto a narrow peninsula.
+    - The town hall faces a plaza lined with cafes.
+    - Lisbon has steep streets that climb from the waterfront.
+    - High-rise housing has replaced the warehouses near the central station.
+    - Berlin has many neighbourhoods, each with its own character.
+    - The metropolis has doubled its population in just thirty years.
+    - Buenos Aires is famous for its wide avenues and grand buildings.
+    - Traffic fills the downtown streets during the evening rush hour.
+    - Prague draws crowds of visitors to its historic centre.
+    - Each borough runs its own libraries, parks and housing offices.
+    - Toronto has a network of walkways beneath its downtown towers.
+    - The main shopping street runs from the cathedral to the port.
+    - Seoul is a dense capital divided by a broad river.
+    - Zoning rules limit the height of buildings in the centre.
+    - Edinburgh has a medieval old town beside its castle.
+    - Several bridges connect the business district with the northern suburbs.
+    - Nairobi is the capital and commercial hub of Kenya.
+    - Thousands of people live on a single block in Hong Kong.
+
+cooking_sports:
+  cooking:
+    - Fry the onions gently in butter until they turn golden.
+    - The chef seasoned the soup with salt and black pepper.
+    - Knead the dough for ten minutes and let it rise.
+    - She roasted the potatoes with garlic and fresh rosemary.
+    - A slow simmer makes tough cuts of beef tender.
+    - Whisk the eggs and sugar together until pale and thick.
+    - He drained the pasta and tossed it in tomato sauce.
+    - Rinse the rice well before adding it to the pot.
+    - The recipe calls for two cups of plain flour.
+    - Preheat the oven while you grease the cake tin.
+    - She stirred the risotto and added another ladle of stock.
+    - Toasting the spices in a dry pan deepens their flavour.
+    - He chopped the carrots and celery for a winter stew.
+    - Steam the broccoli briefly so that it stays bright green.
+    - The baker brushed the pastry with milk before baking it.
+    - Marinate the chicken overnight in yogurt, lemon and ginger.
+    - She melted the chocolate in a bowl over hot water.
+    - A spoonful of cornflour will thicken a thin gravy.
+    - He flipped the pancake when bubbles appeared on top.
+    - Soak the dried beans overnight and then boil them until soft.
+    - The wok must be very hot before the vegetables go in.
+    - She grated cheese over the lasagne and baked it.
+    - Let the roast rest for a while before carving it.
+    - He poached two eggs and served them on buttered toast.
+    - Blend the basil with olive oil, garlic and pine nuts.
+    - The caramel turned a deep amber in the heavy saucepan.
+    - She folded the berries into the muffin batter with a spatula.
+    - Taste the sauce and add a little more salt if needed.
+    - He grilled the salmon and squeezed a lemon over it.
+    - Rub cold butter into the flour to make a crumble.
+    - The curry bubbled on the stove for most of the afternoon.
+    - She stuffed the peppers with rice, herbs and mushrooms.
+    - Slice the apples thinly and arrange them in the pie dish.
+    - He mashed the boiled potatoes with warm milk and butter.
+    - Mix oil, vinegar and mustard to make a simple dressing.
+    - The dumplings are ready when they float to the surface.
+    - She sifted the flour and baking powder into a bowl.
+    - Sear the steak on both sides in a hot skillet.
+    - He peeled the prawns and fried them with chilli.
+    - Bake the loaf until the crust is brown and crisp.
+  sports:
+    - The striker scored the winning goal in the final minute.
+    - She served an ace to take the second set.
+    - A marathon tests the stamina of even the fittest runners.
+    - The referee awarded a penalty after a late tackle.
+    - He sank a free throw to tie the basketball game.
+    - The swimmer touched the wall just ahead of her rivals.
+    - Our team won the league for the third season running.
+    - The goalkeeper dived to his left and saved the shot.
+    - She cleared the high jump bar on her last attempt.
+    - The shortstop caught the ball and threw to first base.
+    - Each side in a cricket match has eleven players.
+    - The golfer holed a long putt on the final green.
+    - Their coach called a timeout with ten seconds left.
+    - The sprinters settled into their blocks before the race.
+    - He won the boxing match on points after twelve rounds.
+    - The gymnast landed cleanly and earned the gold medal.
+    - Rugby players may not pass the ball forward by hand.
+    - The skier raced through the slalom gates in record time.
+    - Fans filled the stadium for the opening game of the tournament.
+    - She passed the baton smoothly on the last relay leg.
+    - The quarterback threw a long pass for a touchdown.
+    - Both hockey teams chased the puck into the corner.
+    - The rowing crew won the regatta by half a length.
+    - He hit a home run in the ninth inning.
+    - The captain lifted the trophy in front of the supporters.
+    - A volleyball team tries to ground the ball across the net.
+    - The athlete threw the javelin farther than all her competitors.
+    - They trained hard all winter to qualify for the Olympics.
+    - The tennis final lasted five sets and nearly four hours.
+    - She won the badminton rally with a powerful smash.
+    - The defender headed the corner kick away from the goal.
+    - Two wrestlers circled each other on the mat, seeking an opening.
+    - The umpire ruled that the ball had landed out.
+    - He broke the national record in the long jump.
+    - The visiting side led by two points at half time.
+    - Her figure skating routine earned top marks from the judges.
+    - The fencer scored the deciding touch with a quick lunge.
+    - A substitute came off the bench and scored twice.
+    - The bowler took three wickets in a single over.
+    - The champion defended her title in a close judo contest.
+
+music_weather:
+  music:
+    - The violinist tuned her strings before the concert began.
+    - A choir sang the old hymn in four-part harmony.
+    - He practises scales on the piano for an hour daily.
+    - The drummer kept a steady beat throughout the song.
+    - Beethoven completed nine symphonies and many piano sonatas.
+    - She strummed a few chords on her acoustic guitar.
+    - The conductor raised his baton and the orchestra began.
+    - Jazz players often improvise solos over a familiar tune.
+    - The soprano held the final note of the aria.
+    - Their new album has twelve songs and a piano instrumental.
+    - A string quartet has two violins, a viola and a cello.
+    - The flute carries the melody in the second movement.
+    - He wrote the lyrics and his sister composed the tune.
+    - The band played two encores at the end of the show.
+    - A waltz has three beats in every bar.
+    - She hummed a lullaby that her grandmother had taught her.
+    - The trumpets entered with a bright and joyful fanfare.
+    - Bach wrote many preludes and fugues for the organ.
+    - The bass player and the drummer rehearsed the rhythm together.
+    - Everyone joined in when the singer reached the chorus.
+    - The composer sketched the opening theme of a new concerto.
+    - A metronome helps a pianist to keep a steady tempo.
+    - He learned to play folk tunes on the accordion.
+    - The saxophone solo was the best part of the record.
+    - She plucked the harp strings with the tips of her fingers.
+    - The ballad begins softly in a minor key.
+    - Two singers performed a duet from a famous opera.
+    - The clarinet teacher showed him how to read the notes.
+    - Blues songs often follow a pattern of twelve bars.
+    - The cellist played the whole suite without a score.
+    - A banjo and a fiddle led the bluegrass band.
+    - The oboe gives the note to which the orchestra tunes.
+    - She recorded the vocals after the guitars were finished.
+    - The children sang a round while their teacher played piano.
+    - His playlist is full of soul, reggae and classic rock.
+    - The brass band performed a lively march for the audience.
+    - An octave spans twelve semitones on the piano keyboard.
+    - The overture introduces the main melodies of the opera.
+    - He played a slow tune on his old harmonica.
+    - The tenors and altos rehearsed their parts before the recital.
+  weather:
+    - Heavy rain is expected across the region by tomorrow evening.
+    - A thick fog settled over the valley before dawn.
+    - The forecast promises clear skies and a light breeze.
+    - Snow fell all night and drifted against the fences.
+    - Dark clouds gathered in the west ahead of the storm.
+    - The temperature dropped below freezing soon after sunset.
+    - A cold front will bring showers to the coast.
+    - Hailstones the size of peas bounced off the pavement.
+    - The afternoon was hot and humid, with hardly any wind.
+    - Lightning flashed over the hills as the downpour began.
+    - Frost covered the fields on the first clear morning.
+    - Strong gusts blew in from the sea all day.
+    - The heatwave lasted for two weeks without any rain.
+    - A fine drizzle kept the streets damp until noon.
+    - High pressure usually brings dry and settled conditions.
+    - The blizzard left deep snow on the mountain passes.
+    - A rainbow appeared as the shower moved off to the east.
+    - The monsoon brings months of heavy rain to the plains.
+    - Sleet turned to snow as the air grew colder.
+    - The morning mist cleared to leave a bright, sunny day.
+    - A falling barometer often means that a storm is approaching.
+    - The hurricane weakened as it moved over cooler water.
+    - It stayed grey and overcast for the whole weekend.
+    - Warm air from the south brought a sudden thaw.
+    - Scattered thunderstorms are likely in the late afternoon.
+    - The north wind made the day feel bitterly cold.
+    - Freezing rain coated every branch with a layer of ice.
+    - Tomorrow will be mild, with sunny spells and patchy cloud.
+    - The long dry spell ended with three days of rain.
+    - A tornado touched down briefly in an empty field.
+    - Gale warnings were issued for the whole northern coast.
+    - The humidity eased once the evening breeze picked up.
+    - Light flurries of snow are possible on higher ground.
+    - The sun broke through the clouds shortly after midday.
+    - Last month was the wettest that the region has recorded.
+    - A sudden squall swept across the lake and soaked everyone.
+    - Overnight lows will stay well above the seasonal average.
+    - The sky was cloudless and the air was crisp.
+    - Winds will ease tonight as the storm moves offshore.
+    - Two inches of rain fell in less than an hour.
+
+gardening_vehicles:
+  gardening:
+    - She pruned the roses and cleared away the dead stems.
+    - Plant tulip bulbs in autumn for flowers in the spring.
+    - He dug plenty of compost into the vegetable beds.
+    - A layer of mulch keeps the soil moist around shrubs.
+    - The tomato seedlings are ready to leave the greenhouse.
+    - She pulled the weeds from between the rows of lettuce.
+    - Water the borders early, before the sun gets too hot.
+    - He trimmed the hedge with a pair of sharp shears.
+    - Sow the carrot seeds thinly in a shallow drill.
+    - Removing faded blooms encourages a plant to keep flowering.
+    - She repotted the fern in fresh soil and watered it.
+    - Climbing beans need tall canes to support their stems.
+    - He raked the lawn and scattered seed on the bare patches.
+    - Lavender grows best in full sun and well-drained soil.
+    - She took cuttings from the geraniums and rooted them in pots.
+    - A net protects the strawberry plants while the fruit ripens.
+    - He lifted the potatoes carefully with a digging fork.
+    - Divide crowded clumps of irises after they have finished flowering.
+    - She trained the clematis up a trellis beside the shed.
+    - Fallen leaves rot down into a rich mould for the beds.
+    - He staked the young apple tree after planting it.
+    - Mint spreads quickly unless it is grown in a pot.
+    - She made a hole with her trowel for each pansy.
+    - Thin the seedlings so that each has room to grow.
+    - He spread manure over the allotment before the spring planting.
+    - Hostas do well in a damp and shady border.
+    - She saved seeds from her sunflowers to sow next year.
+    - Regular hoeing keeps weeds from taking over the onion patch.
+    - He built two raised beds for growing herbs and salad.
+    - Feed the tomato plants weekly once the first fruits appear.
+    - She filled the hanging baskets with petunias and trailing ivy.
+    - Dahlia tubers should be lifted and stored over the winter.
+    - He moved the young cabbages from their trays into the ground.
+    - A cold frame helps tender seedlings to harden off.
+    - She edged the flower bed neatly with a sharp spade.
+    - Azaleas need acidic soil and regular watering to thrive.
+    - He grafted a new shoot onto the old pear tree.
+    - Pinch out the tips to make the basil grow bushier.
+    - She knelt on the path to plant a row of marigolds.
+    - The watering can stood ready beside the newly sown peas.
+  vehicles:
+    - The truck has a diesel engine and six large wheels.
+    - She parked her hatchback between a van and a taxi.
+    - Electric cars store their energy in large battery packs.
+    - The mechanic replaced the brake pads on the old sedan.
+    - A double-decker bus can carry about eighty passengers.
+    - He shifted the motorcycle into top gear on the highway.
+    - The locomotive pulled twenty freight wagons up the slope.
+    - Her bicycle has a light frame and narrow tyres.
+    - The pickup towed a trailer along the gravel road.
+    - A helicopter can take off without using a runway.
+    - The delivery van has sliding doors on both sides.
+    - He filled the car with petrol and checked the tyres.
+    - The tram runs on rails and draws power from overhead wires.
+    - This convertible has a roof that folds away in seconds.
+    - The jeep uses all four wheels to climb rough tracks.
+    - She rode her scooter to the garage for a service.
+    - The airliner has two jet engines mounted under its wings.
+    - A hybrid car has both an engine and an electric motor.
+    - The lorry reversed slowly up to the loading bay.
+    - Their minivan has seven seats and a roomy boot.
+    - The express train has eight carriages and powerful brakes.
+    - He fitted new headlights and wipers to his station wagon.
+    - The limousine was too long for the parking space.
+    - A tow truck hauled the stalled coupe to the garage.
+    - The ferry carries cars and coaches on its lower deck.
+    - She tested the steering and clutch before buying the car.
+    - The camper van needs a new gearbox and exhaust.
+    - A snowmobile has skis in front and a track behind.
+    - The vintage roadster has chrome bumpers and leather seats.
+    - Most modern cars come with airbags and power steering.
+    - The coach driver adjusted his mirrors and started the engine.
+    - A tandem is a bicycle built for two riders.
+    - The tanker truck needs a long distance to stop.
+    - He bolted a sidecar to the frame of his motorbike.
+    - The speedboat is driven by a large outboard motor.
+    - Her old taxi has covered half a million miles.
+    - The forklift steers with its rear wheels to turn tightly.
+    - Good suspension gives the bus a smooth ride over bumps.
+    - The moped has a small engine and uses little fuel.
+    - He keeps a spare wheel in the back of the van.
+
+astronomy_medicine:
+  astronomy:
+    - Jupiter is the largest planet in the solar system.
+    - The telescope revealed a faint galaxy beyond the nearby stars.
+    - Saturn's rings are made mostly of pieces of ice.
+    - A comet grows a tail as it approaches the Sun.
+    - The Moon always keeps the same face towards the Earth.
+    - New stars form inside vast clouds of gas and dust.
+    - Light from the Sun reaches us in about eight minutes.
+    - Mars has two small moons called Phobos and Deimos.
+    - The Milky Way is a spiral galaxy with a central bar.
+    - Not even light can escape from inside a black hole.
+    - She photographed the Orion Nebula from a mountain observatory.
+    - A supernova can briefly shine as brightly as a galaxy.
+    - Venus takes longer to spin than to orbit the Sun.
+    - Most known asteroids orbit between Mars and Jupiter.
+    - The Moon passes through Earth's shadow during a lunar eclipse.
+    - Sirius is the brightest star in the night sky.
+    - Thousands of planets have been found around other stars.
+    - A pulsar is a neutron star that spins very rapidly.
+    - Neptune takes well over a century to complete one orbit.
+    - The Andromeda galaxy is visible without a telescope on dark nights.
+    - Meteor showers occur when Earth crosses a trail of comet dust.
+    - Mercury is the closest planet to the Sun.
+    - Distant galaxies move away from us as the universe expands.
+    - The Sun will eventually swell into a red giant.
+    - He counted the craters on the Moon through his telescope.
+    - Polaris lies very close to the north celestial pole.
+    - A white dwarf is the dense core of a former star.
+    - Uranus orbits the Sun tipped over on its side.
+    - Galileo observed four large moons circling around Jupiter.
+    - Sunspots are cooler regions on the surface of the Sun.
+    - The two stars of a binary system orbit each other.
+    - Pluto is a dwarf planet in the Kuiper belt.
+    - A star's colour reveals the temperature of its surface.
+    - Globular clusters contain many thousands of very old stars.
+    - The observatory tracked an asteroid as it passed the Earth.
+    - Quasars are the brilliant centres of very distant galaxies.
+    - Titan is the only moon known to have a thick atmosphere.
+    - The solar corona becomes visible during a total eclipse.
+    - Different constellations appear as the Earth travels around the Sun.
+    - Radio telescopes map the hydrogen gas between the stars.
+  medicine:
+    - The doctor prescribed antibiotics for the patient's chest infection.
+    - Vaccines teach the immune system to recognise particular germs.
+    - A nurse measured his blood pressure and took his pulse.
+    - The surgeon removed her appendix in a routine operation.
+    - Insulin helps people with diabetes to control their blood sugar.
+    - The scan showed that the broken wrist was healing well.
+    - An inhaler can quickly relieve the symptoms of asthma.
+    - The pharmacist explained how often to take the tablets.
+    - Anaesthetics keep patients from feeling pain during surgery.
+    - A blood test confirmed that she had mild anaemia.
+    - The physician listened to his lungs with a stethoscope.
+    - Physiotherapy helped her to walk again after the hip operation.
+    - The wound was cleaned and closed with five stitches.
+    - Clinical trials test whether new drugs are safe and effective.
+    - The cardiologist fitted a pacemaker to steady his heartbeat.
+    - Antihistamines ease the itching and sneezing caused by allergies.
+    - The patient left the hospital once her fever had passed.
+    - A biopsy showed that the small lump was harmless.
+    - The paediatrician examined the child's ears and throat.
+    - Dialysis filters the blood when the kidneys cannot do so.
+    - He wore a plaster cast on his leg for six weeks.
+    - Early diagnosis makes many diseases much easier to treat.
+    - The clinic offers flu injections to elderly patients each autumn.
+    - A dermatologist recommended an ointment for the itchy rash.
+    - The paramedic bandaged her ankle and checked for other injuries.
+    - Statins are drugs that lower cholesterol in the blood.
+    - The transplant patient recovered well on the surgical ward.
+    - Penicillin is used to treat many common bacterial infections.
+    - Her doctor lowered the dose to reduce the side effects.
+    - The nurse set up a drip to treat his dehydration.
+    - An ultrasound examination revealed several stones in the gallbladder.
+    - Cataract surgery replaces a cloudy lens in the patient's eye.
+    - The neurologist suggested a new treatment for her migraines.
+    - Donated blood is carefully matched before any transfusion.
+    - He was given painkillers after the operation on his knee.
+    - The consultant reviewed each patient's chart during the ward round.
+    - A throat swab can help to diagnose a bacterial infection.
+    - Surgeons scrub their hands before entering the operating room.
+    - Her symptoms improved after a short course of steroids.
+    - The specialist treated his stomach ulcer without any surgery.
