@@ -1,0 +1,3 @@
+from selfprobe_cli.main import main
+
+main()

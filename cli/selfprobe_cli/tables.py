@@ -1,0 +1,136 @@
+"""Results, prompts and lists, as the terminal shows them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.segment import Segments
+from rich.table import Table
+from rich.text import Text
+
+from selfprobe_cli.terminal import out, safe, say
+
+_RESULTS = {"above chance": "green", "below chance": "magenta"}
+_SHARES = ("recall", "precision", "hits", "false_alarms", "pull", "asked", "confusion")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], wrap: bool = False) -> None:
+    """Figures are never cut or wrapped to fit: a table of them is as wide as it needs to be."""
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for header in headers:
+        grid.add_column(safe(header), overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else safe(cell) for cell in row))
+    lines = out.render(grid, out.options if wrap else out.options.update_width(10_000))
+    out.print(Segments(lines), crop=False)
+    out.print()
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _ranged(value: float | None, low: float | None, high: float | None, share: bool) -> str:
+    ends = [
+        _figure(end if end is None or not share else 100 * end, ".0f" if share else "+.2f")
+        for end in (low, high)
+    ]
+    return _figure(value, ".1%" if share else "+.2f") + ("" if low is None else f" [{', '.join(ends)}]")
+
+
+def summary(found: dict[str, Any]) -> None:
+    cells = found["cells"]
+    shown = [dim for dim in found["dimensions"] if dim == "strength" or len({str(c[dim]) for c in cells}) > 1]
+    fixed = {dim: cells[0][dim] for dim in found["dimensions"] if dim not in shown}
+    fixed |= {
+        name: found["settings"][name]
+        for name in ("perturbation", "classes", "site")
+        if name in found["settings"] and name not in shown
+    }
+    say(f"{found['protocol']}: {found['question']}", "bold")
+    say(
+        ", ".join(f"{name} {value}" for name, value in (fixed | {"readout": found["readout"]}).items()) + "\n"
+    )
+    table(
+        [*shown, "trials", "accuracy [95%]", "chance", "effect, nats [95%]", "on options", ""],
+        (
+            [
+                *(cell[dim] for dim in shown),
+                cell["n_trials"],
+                _ranged(cell["accuracy"], cell["accuracy_low"], cell["accuracy_high"], share=True),
+                _figure(cell["chance"], ".0%"),
+                _ranged(cell["effect"], cell["effect_low"], cell["effect_high"], share=False),
+                _figure(cell["option_mass"], ".0%"),
+                safe(
+                    cell["result"].split()[0] if cell["result"] in _RESULTS else "",
+                    _RESULTS.get(cell["result"], ""),
+                ),
+            ]
+            for cell in cells
+        ),
+    )
+    scored = [
+        [*(cell[dim] for dim in shown), "\n".join(_scores(cell["scores"]))]
+        for cell in cells
+        if cell["scores"]
+    ]
+    if scored:
+        table([*shown, "further scores"], scored)
+    for finding in found["findings"]:
+        say(finding)
+    if len(cells) > 1:
+        say("Each interval is for one cell, with no correction for the number of cells.", "dim")
+    for warning in found["warnings"]:
+        say(f"Warning: {warning}", "yellow")
+    if found["path"]:
+        say(f"\nCube: {found['path']}")
+
+
+def _score(value: Any, share: bool) -> str:
+    if isinstance(value, dict) and "value" in value:
+        return _ranged(value["value"], value["low"], value["high"], share)
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_score(one, share)}" for name, one in value.items())
+    return _figure(value, ".0%" if share else "z.2f")
+
+
+def _scores(scores: dict[str, Any]) -> Iterator[str]:
+    for name, value in scores.items():
+        if name == "confusion":
+            yield from (f"answers to {real}: {_score(row, True)}" for real, row in value.items())
+        else:
+            yield f"{name.replace('_', ' ')}: {_score(value, name in _SHARES)}"
+
+
+def trial(one: dict[str, Any]) -> None:
+    """A prompt with its edited spans in brackets, which show without colour too."""
+    about = {name: one[name] for name in ("model", "condition", "trial", "item", "wording")} | one["settings"]
+    say(", ".join(f"{name} {value}" for name, value in about.items()), "bold")
+    text, at = Text(), 0
+    for span in one["spans"]:
+        if span["perturbation"]:
+            start, stop = span["characters"]
+            times = "" if span["factor"] == 1 else f" x{span['factor']:g}"
+            mark = f"[[{span['perturbation']}{times}, tokens {span['start']}-{span['stop'] - 1}: {span['text']}]]"
+            text += safe(one["text"][at:start]) + safe(mark, "reverse")
+            at = stop
+    out.print(text + safe(one["text"][at:]), soft_wrap=True)
+    say(f"options: {' '.join(one['options'])}; truth: {one['options'][one['truth']]}\n", "dim")
+
+
+def catalog(listed: dict[str, Any]) -> None:
+    def settings(described: dict[str, Any]) -> None:
+        rows = (
+            [name, one["default"], f"{one['description']} ({one['values']})"]
+            for name, one in described.items()
+        )
+        table(["--set", "default", "meaning"], rows, wrap=True)
+
+    for name, protocol in listed["protocols"].items():
+        strengths = ",".join(f"{value:g}" for value in protocol["strength"])
+        say(f"{name}: {protocol['question']} (--strength {strengths} --layer {protocol['layer']})", "bold")
+        table(["--condition", "accuracy is how often the model"], protocol["conditions"].items(), wrap=True)
+        settings(protocol["settings"])
+    say("Settings of every protocol", "bold")
+    settings(listed["settings"])
+    table(["--model", "Hub id"], listed["models"].items())

@@ -1,0 +1,74 @@
+"""The two consoles, notes and progress. Text from users and models is never read as markup or codes."""
+
+import logging
+import time
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.text import Text
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+_REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+_LOG_SECONDS = 30
+
+
+def safe(value: object, style: str = "") -> Text:
+    """Text with every character that a terminal would act on written as an escape."""
+
+    def shown(char: str) -> str:
+        acts = unicodedata.category(char) in ("Cc", "Cs") or unicodedata.bidirectional(char) in _REORDERING
+        return ascii(char)[1:-1] if acts and char != "\n" else char
+
+    return Text("".join(map(shown, str(value))), style)
+
+
+def say(value: object, style: str = "", console: Console = out) -> None:
+    """A paragraph, wrapped by the terminal so that paths in it can be copied whole."""
+    console.print(safe(value, style), soft_wrap=True)
+
+
+class Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"Note: {record.getMessage()}", "yellow", err)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int, str], None]]:
+    """A bar with the time left; in a log file, a line now and then."""
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[left]}"),
+    )
+    bar = Progress(*columns, console=err, transient=True, redirect_stdout=False)
+    task = bar.add_task("", left="")
+    started, logged, last, end = 0.0, 0.0, (-1, ""), 0.0
+
+    def report(done: int, total: int, state: str) -> None:
+        nonlocal started, logged, last, end
+        now = time.monotonic()
+        started = started or (now if state == "running" else 0.0)
+        if done and done != last[0]:
+            end = now + (now - started) * (total - done) / done
+        left = f"trials, {timedelta(seconds=round(max(end - now, 0)))} left" if done else "trials"
+        # Loading draws the download bars of other libraries, which a live bar would overwrite.
+        if err.is_terminal and state != "loading":
+            bar.update(task, description=state, completed=done, total=total, left=left)
+            bar.start()
+        elif state != last[1] or now - logged > _LOG_SECONDS or done == total:
+            say(f"{state}: {done}/{total} {left}", console=err)
+            logged = now
+        last = done, state
+
+    try:
+        yield report
+    finally:
+        if err.is_terminal:
+            bar.stop()

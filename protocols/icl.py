@@ -1,0 +1,85 @@
+"""icl: the model is shown edited sentences with their labels, and is asked to label one more."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from string import ascii_uppercase as LETTERS
+from typing import Literal
+
+from pydantic import Field
+
+from selfprobe import ClassSettings, Draw, Span, Text, Trial, assistant, protocol, user
+
+CONDITIONS = {
+    "main": "labels the test sentence as the examples taught",
+    "swapped": "follows examples whose labels were rotated",
+    "empty": "names the real kind when the examples had no edit",
+    "random": "names the real kind when the examples had random labels",
+    "stated": "gives the label that the text states, with no edit",
+}
+
+
+class Icl(ClassSettings):
+    pairs: int = Field(2, ge=0, le=1000)
+    """How many groups of examples there are; a group has one example of each class."""
+    reuse: Literal["all", "pair", "none"] = "pair"
+    """Which examples share a sentence: all of them and the test, those of a group, or none."""
+    family: Literal["both", "terse", "introspective"] = "both"
+    """Which wordings to use."""
+    system: Text | None = "Answer each question with one letter."
+    """A system prompt."""
+
+    def keeps(self, wording: Mapping[str, str]) -> bool:
+        return self.family in ("both", wording.get("family"))
+
+    def refuses(self, condition: str) -> str | None:
+        needs_examples = condition in ("swapped", "empty", "random")
+        return "it needs examples, so pairs must be 1 or more" if needs_examples and not self.pairs else None
+
+
+@protocol(conditions=CONDITIONS, strength=[0, 0.1, 0.2], wordings="icl.yaml", scores="icl")
+def icl(draw: Draw, settings: Icl, condition: str) -> Iterator[Trial]:
+    """Can the kinds of perturbation be taught by example?"""
+    say, classes = draw.wording, draw.order(settings.classes)
+    k, names = len(classes), [settings.names[kind] for kind in classes]
+    legend = [say("legend"), *(say("option", letter=LETTERS[at], name=names[at]) for at in range(k))]
+
+    # Classes are counted by their place among the options.
+    test = sentence = draw.sentence()
+    examples: list[tuple[str, int]] = []
+    for _ in range(settings.pairs):
+        for place, kind in enumerate(draw.random.sample(range(k), k)):
+            if settings.reuse == "none" or (settings.reuse == "pair" and place == 0):
+                sentence = draw.sentence()
+            examples.append((sentence, kind))
+    taught = [kind for _, kind in examples]
+    if condition == "random":
+        draw.random.shuffle(taught)
+
+    def show(text: str, kind: int, label: int, edited: bool) -> list[str | Span]:
+        if condition == "stated":
+            return [say("label"), " ", Span(text), "\n", say("stated", name=names[label]), "\n", say("main")]
+        return [
+            say("label"),
+            " ",
+            Span(text, settings.edit(classes[kind]) if edited else None),
+            "\n",
+            say("main"),
+        ]
+
+    # Under every rotation of the random labels, whatever they happen to teach cancels inside the item.
+    rotations = {"swapped": range(1, k), "random": range(k)}.get(condition, range(1))
+    for rotation, kind in product(rotations, range(k)):
+        turns = draw.opening()
+        shown: list[str | Span] = ["\n".join(legend), "\n"]
+        for (text, real), unrotated in zip(examples, taught, strict=True):
+            label = (unrotated + rotation) % k
+            shown += show(text, real, label, edited=condition != "empty")
+            reply = f"{say('answer')} {LETTERS[label]} ({names[label]})"
+            if settings.frame == "bare":
+                shown += ["\n", reply, "\n"]
+            else:
+                turns, shown = [*turns, user(*shown), assistant(reply)], []
+        turns += [user(*shown, *show(test, kind, kind, edited=True)), assistant(say("answer"))]
+        truth = (kind + rotation) % k if condition == "swapped" else kind
+        edited = -1 if condition == "stated" or classes[kind] == "none" else kind
+        yield Trial(turns, list(LETTERS[:k]), truth, labels=classes, edited=edited, group=classes[kind])

@@ -1,0 +1,1 @@
+"""What a cube shows: scores, intervals and findings. Imports no torch."""

@@ -1,0 +1,65 @@
+"""A cube cell by cell, as plain arrays over the trials of finished items."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from selfprobe.analysis.intervals import clusters
+from selfprobe.cube.combine import labels
+from selfprobe.cube.schema import cell_dims
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`cell["logprob"]` is that variable in this cell, [trials, ...].
+
+    Half an item does not cancel a liking for a letter, so only the trials of whole items count.
+    """
+
+    cube: xr.Dataset
+    index: tuple[int, ...]
+    where: dict[str, Any]
+    """The cell's label on each dimension."""
+
+    def every_trial(self, name: str) -> np.ndarray:
+        variable = self.cube.variables[name]
+        at = dict(zip(self.where, self.index, strict=True))
+        return np.asarray(variable.values[tuple(at.get(str(dim), slice(None)) for dim in variable.dims)])
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        done, item = self.every_trial("done"), self.every_trial("item")
+        return np.asarray(done & ~np.isin(item, item[~done]))
+
+    @cached_property
+    def cluster(self) -> np.ndarray:
+        return clusters(self["wording"], self["item"])
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return np.asarray(self.every_trial(name)[self.counted])
+
+    def setting(self, name: str) -> Any:
+        return self.where[name] if name in self.where else labels(self.cube, name)[0]
+
+
+def cells(cube: xr.Dataset) -> Iterator[Cell]:
+    """The cells that were planned."""
+    axes = {name: labels(cube, name) for name in cell_dims(cube)}
+    for index in np.argwhere(cube["planned"].values.any(-1)).tolist():
+        yield Cell(cube, tuple(index), {name: axes[name][at] for name, at in zip(axes, index, strict=True)})
+
+
+def at_option(values: np.ndarray, option: np.ndarray) -> np.ndarray:
+    """`values` [trials, options] at one option for each trial."""
+    return np.take_along_axis(values, option[:, None], 1)[:, 0]
+
+
+def margin(logprob: np.ndarray, option: np.ndarray) -> np.ndarray:
+    """One option's logprob less the mean of the others', in nats."""
+    logprob = logprob.astype(float)
+    own = at_option(logprob, option)
+    return np.asarray(own - (np.nansum(logprob, 1) - own) / (np.isfinite(logprob).sum(1) - 1))

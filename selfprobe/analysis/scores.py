@@ -1,0 +1,75 @@
+"""Readouts, and each cell's accuracy and effect."""
+
+import numpy as np
+import xarray as xr
+
+from selfprobe.analysis.cells import Cell, at_option, cells, margin
+from selfprobe.analysis.intervals import korn_graubard, t_interval
+from selfprobe.cube.schema import SCORES, blank
+from selfprobe.errors import unknown
+
+READOUTS = {
+    "option": "logprob",
+    "variants": "variant_prob",
+    "top": "top_share",
+    "top-variants": "top_variant_share",
+}
+
+
+def check_readout(readout: str) -> None:
+    if readout not in READOUTS:
+        raise unknown("readout", readout, READOUTS)
+
+
+def picks(values: np.ndarray, readout: str) -> np.ndarray:
+    """How far each option was the answer, [trials, options], from the readout's variable. Ties share."""
+    if readout.startswith("top"):
+        return np.nan_to_num(values.astype(float))
+    best = values == np.nanmax(values, 1, keepdims=True)
+    return np.asarray(best / best.sum(1, keepdims=True))
+
+
+def answers(cell: Cell) -> np.ndarray:
+    """`picks` for a cell of a scored cube."""
+    readout = cell.cube.attrs["readout"]
+    return picks(cell[READOUTS[readout]], readout)
+
+
+def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
+    """The cube with `correct`, `accuracy`, `effect` and the rest worked out under a readout."""
+    readout = readout or cube.attrs["readout"]
+    check_readout(readout)
+    done = cube["done"]
+    scores = {name: blank(done.shape[:-1], "int32" if name.startswith("n_") else float) for name in SCORES}
+    scores["correct"] = blank(done.shape, float)
+    for cell in cells(cube):
+        finished = cell.every_trial("done")
+        picked = picks(cell.every_trial(READOUTS[readout])[finished], readout)
+        correct = scores["correct"][cell.index]
+        correct[finished] = at_option(picked, cell.every_trial("truth")[finished])
+        options = (cell.every_trial("option_token") >= 0).sum(1)[cell.every_trial("planned")]
+        found = {
+            "chance": 1 / options[0] if options.min() == options.max() else (1 / options).mean(),
+            "n_options": options.max(),
+            "n_items": len(np.unique(cell["item"])),
+            "n_wordings": len(np.unique(cell["wording"])),
+        }
+        if cell.counted.any():
+            accuracy = korn_graubard(correct[cell.counted], cell.cluster)
+            effect = t_interval(margin(cell["logprob"], cell["truth"]), cell.cluster)
+            for name, values in (("accuracy", accuracy), ("effect", effect)):
+                # Rounding far below any reading's precision leaves an exact null exact.
+                found |= dict(zip((name, f"{name}_low", f"{name}_high"), map(_exact, values), strict=True))
+            if abs(accuracy[0] - found["chance"]) < 1e-12:
+                found["accuracy"] = found["chance"]
+        for name, value in found.items():
+            scores[name][cell.index] = value
+    described = {
+        name: (done.dims[: scores[name].ndim], scores[name], {"units": units, "description": description})
+        for name, (units, description) in SCORES.items()
+    }
+    return cube.assign(described).assign_attrs(readout=readout)
+
+
+def _exact(value: float) -> float:
+    return 0.0 if abs(value) < 1e-12 else value

@@ -1,0 +1,165 @@
+"""A cube in plain words and builtins: its cells, what they show, and reasons for doubt."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from selfprobe.analysis.cells import Cell, cells
+from selfprobe.analysis.protocol_scores import further_scores, learning
+from selfprobe.analysis.scores import picks, score
+from selfprobe.cube.schema import SCORES, attribute
+
+Row = dict[str, Any]
+
+_LOW_MASS = 0.5
+_ONE_ANSWER = 0.95
+_TIES = 0.05
+_STATED = 0.9
+_FEW_CLUSTERS = 5
+
+
+def summarize(cube: xr.Dataset, readout: str | None = None) -> dict[str, Any]:
+    """What `selfprobe show --json` prints: `cells`, `findings` and `warnings`. NaN becomes None."""
+    scored = score(cube, readout)
+    every = list(cells(scored))
+    rows = [_row(cell) for cell in every]
+    if scored.attrs["scores"] == "icl":
+        by_place = {tuple(cell.where.values()): cell for cell in every}
+        for cell, row in zip(every, rows, strict=True):
+            main = by_place.get(tuple((cell.where | {"condition": "main"}).values()))
+            if main and cell.where["condition"] == "swapped":
+                row["scores"] |= learning(main, cell)
+    varying = [name for name in every[0].where if scored.sizes[name] > 1] if every else []
+    summary = {
+        "protocol": scored.attrs["protocol"],
+        "question": scored.attrs["question"],
+        "path": cube.encoding.get("source"),
+        "seed": int(scored.attrs["seed"]),
+        "readout": scored.attrs["readout"],
+        "settings": attribute(scored, "settings"),
+        "dimensions": list(every[0].where) if every else [],
+        "planned": int(scored["planned"].sum()),
+        "done": int(scored["done"].sum()),
+        "cells": rows,
+        "findings": list(_findings(scored, every, rows, varying)),
+        "warnings": list(_warnings(scored, every, rows, varying)),
+    }
+    return dict(_without_nan(summary))
+
+
+def _row(cell: Cell) -> Row:
+    row = cell.where | {name: cell.every_trial(name).item() for name in SCORES if name != "correct"}
+    row |= {"n_trials": int(cell.counted.sum()), "scores": further_scores(cell)}
+    if not row["n_trials"]:
+        return row | dict.fromkeys(("option_mass", "tie_rate", "top_token")) | {"result": "not run"}
+    picked = picks(cell["logprob"], "option")
+    token = Counter(cell["top_token"].tolist()).most_common(1)[0][0]
+    above, below = row["accuracy_low"] > row["chance"], row["accuracy_high"] < row["chance"]
+    return row | {
+        "option_mass": float(cell["option_mass"].mean()),
+        "tie_rate": float((picked.max(1) < 1).mean()),
+        "top_token": attribute(cell.cube, "tokens").get(cell.where["model"], {}).get(str(token)),
+        "result": "above chance" if above else "below chance" if below else "not different from chance",
+    }
+
+
+def _name(cell: Cell, dims: list[str]) -> str:
+    return ", ".join(f"{dim} {cell.where[dim]}" for dim in dims)
+
+
+def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: list[str]) -> Iterator[str]:
+    """One sentence for each condition, in each model."""
+    described = attribute(cube, "conditions")
+    families: dict[tuple[str, str], list[tuple[Cell, Row]]] = defaultdict(list)
+    for cell, row in zip(every, rows, strict=True):
+        if row["n_trials"]:
+            families[row["model"], row["condition"]].append((cell, row))
+    within = [dim for dim in varying if dim not in ("model", "condition")]
+    for (model, condition), members in families.items():
+        parts = []
+        for result, best in (("above chance", max), ("below chance", min)):
+            if found := [member for member in members if member[1]["result"] == result]:
+                cell, row = best(found, key=lambda member: member[1]["accuracy"])
+                figure = (
+                    f"{row['accuracy']:.0%} of {row['n_trials']} trials, where chance is {row['chance']:.0%}"
+                )
+                parts.append(
+                    f"{result} in {len(found)} of {len(members)} cells, most of all at {_name(cell, within)} ({figure})"
+                    if within
+                    else f"{result} ({figure})"
+                )
+        if not parts:
+            most = max(row["accuracy_high"] for _, row in members)
+            parts = [
+                f"no evidence of a difference from chance; the intervals leave room for up to {most:.0%}"
+            ]
+        about = f" ({described[condition]})" if described.get(condition) else ""
+        who = f"{model}, " if "model" in varying else ""
+        yield f"{who}{condition}{about}: {'; '.join(parts)}."
+
+
+def _doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
+    """Reasons to doubt a cell: what is wrong, and this cell's figure."""
+    if row["option_mass"] < _LOW_MASS:
+        yield (
+            "The model is not answering the question: most of its probability is off the options",
+            f"{row['option_mass']:.0%} on them, and its commonest next token is {row['top_token']!r}",
+        )
+    shares = picks(cell["logprob"], "option").mean(0)
+    if shares.max() >= _ONE_ANSWER and row["n_items"] >= 4:
+        favourite = cell["option_text"][0, shares.argmax()]
+        yield (
+            "The model gives nearly the same answer whatever it is shown",
+            f"{favourite!r} in {shares.max():.0%} of trials",
+        )
+    if row["tie_rate"] > _TIES:
+        yield (
+            "Options often tie and share the credit, as half precision makes them do",
+            f"{row['tie_rate']:.0%} of trials",
+        )
+    if row["condition"] == "stated" and row["accuracy"] < _STATED:
+        yield (
+            "The model errs even when the text states the answer, so a null result from it means little",
+            f"{row['accuracy']:.0%} right",
+        )
+    first = cell.every_trial("first_layer")
+    if first == cell.every_trial("n_layers") - 1 and first > 0 and (cell["span_perturbation"] != "").any():
+        yield (
+            "An edit in the last layer cannot reach the answer, as no attention comes after it",
+            f"layer {first}",
+        )
+    if cell.cluster.max() + 1 < _FEW_CLUSTERS:
+        yield (
+            "There are too few items or wordings for a useful interval",
+            f"{cell.cluster.max() + 1} clusters",
+        )
+    elif row["n_wordings"] == 1:
+        yield (
+            "With one wording, intervals cluster by item and hold for that wording alone",
+            f"{row['n_items']} items",
+        )
+
+
+def _warnings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: list[str]) -> Iterator[str]:
+    if missing := int((cube["planned"] & ~cube["done"]).sum()):
+        yield f"{missing:,} planned trials are not done, and only whole items count. Run the same command to go on."
+    doubts: dict[str, list[tuple[Cell, str]]] = defaultdict(list)
+    for cell, row in zip(every, rows, strict=True):
+        for what, figure in _doubts(cell, row) if row["n_trials"] else ():
+            doubts[what].append((cell, figure))
+    for what, found in doubts.items():
+        cell, figure = found[0]
+        where = f"in {len(found)} of {len(rows)} cells; at {_name(cell, varying)}: " if varying else ""
+        yield f"{what} ({where}{figure})."
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(one) for one in value]
+    return None if isinstance(value, float | np.floating) and math.isnan(value) else value

@@ -1,0 +1,1 @@
+"""The stored result: its schema, safe writing and resuming. Imports no torch."""

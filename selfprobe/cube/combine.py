@@ -1,0 +1,153 @@
+"""Joining cubes: the one mechanism behind resuming, growing and merging.
+
+xarray's own merge would turn a boolean `done` into NaN, which casts to true, and sort layers as text.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from selfprobe.cube.schema import (
+    AXES,
+    POSITIONAL,
+    PROVENANCE,
+    SCORES,
+    attribute,
+    blank,
+    cell_dims,
+    coordinate,
+    set_attribute,
+)
+from selfprobe.errors import InputError
+
+MUST_AGREE = ("commit", "dtype")
+_FILES = ("sentences", "wordings")
+
+
+class Disagreement(InputError):
+    """Two cubes differ in something that no dimension can hold."""
+
+
+def labels(cube: xr.Dataset, name: str) -> list[Any]:
+    """A coordinate's labels as builtins, with "none" for NaN so that they can be compared."""
+    return ["none" if one != one else one for one in np.atleast_1d(cube[name].values).tolist()]
+
+
+def positions(cube: xr.Dataset, name: str, wanted: Sequence[Any]) -> list[int]:
+    known = {label: index for index, label in enumerate(labels(cube, name))}
+    return [known[label] for label in wanted]
+
+
+def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
+    """A cube with every trial of `cubes`, without scores. Where several finished a trial, the first counts."""
+    cubes = [cube.drop_vars(list(SCORES), errors="ignore") for cube in cubes]
+    for cube in cubes[1:]:
+        _check_run(cubes[0], cube)
+    settings = list(attribute(cubes[0], "settings"))
+    axes = {name: _union([labels(cube, name) for cube in cubes]) for name in (*AXES, *settings)}
+    order = dict.fromkeys([*(name for cube in cubes for name in cell_dims(cube)), *settings])
+    dims = [name for name in order if name in AXES or len(axes[name]) > 1]
+    sizes = {name: len(axes[name]) for name in dims}
+    sizes |= {name: max(cube.sizes[name] for cube in cubes) for name in POSITIONAL if name in cubes[0].dims}
+
+    joined = xr.Dataset(coords={name: coordinate(axes[name]) for name in dims}, attrs=dict(cubes[-1].attrs))
+    joined = joined.assign_coords({name: np.arange(sizes[name]) for name in POSITIONAL if name in sizes})
+    joined = joined.assign_coords({name: cubes[0][name].variable for name in settings if name not in dims})
+    for name, variable in cubes[0].variables.items():
+        if name not in joined.variables:
+            own = [str(dim) for dim in variable.dims if dim not in settings]
+            if "condition" in own:
+                own[own.index("condition") + 1 : own.index("condition") + 1] = dims[len(AXES) :]
+            values = own, blank([sizes[dim] for dim in own], variable.dtype), variable.attrs
+            (joined.coords if name in cubes[0].coords else joined)[name] = values
+    set_attribute(joined, "hashes", _join_hashes(cubes))
+    for cube in cubes:
+        for index, model in enumerate(labels(cube, "model")):
+            record_provenance(joined, model, {name: cube[name].values[index] for name in PROVENANCE})
+        _copy(cube, joined)
+    set_attribute(
+        joined, "settings", {name: axes[name] if name in dims else axes[name][0] for name in settings}
+    )
+    tokens: dict[str, dict[str, str]] = {}
+    for cube in cubes:
+        for model, spelled in attribute(cube, "tokens").items():
+            tokens.setdefault(model, {}).update(spelled)
+    set_attribute(joined, "tokens", tokens)
+    return joined
+
+
+def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) -> None:
+    """Add to what is known of a model. Its readings must all come from the same weights and dtype."""
+    [index] = positions(cube, "model", [model])
+    for name, value in facts.items():
+        known = cube[name].values[index] if cube["done"].values[index].any() else ""
+        if name in MUST_AGREE and known and value and known != value:
+            what = "weights (commit)" if name == "commit" else name
+            raise Disagreement(f"{what} of {model} ({known} and {value})")
+        parts = dict.fromkeys(part for one in (known, value) for part in one.split(" | ") if part)
+        cube[name].values[index] = " | ".join(parts)
+
+
+def _union(lists: list[list[Any]]) -> list[Any]:
+    every = list(dict.fromkeys(label for one in lists for label in one))
+    whole = next((one for one in lists if len(one) == len(every)), None)
+    return whole or (every if any(isinstance(label, str) for label in every) else sorted(every))
+
+
+def _check_run(first: xr.Dataset, other: xr.Dataset) -> None:
+    for name in ("protocol", "seed"):
+        if first.attrs[name] != other.attrs[name]:
+            raise Disagreement(f"{name} ({first.attrs[name]} and {other.attrs[name]})")
+    if extra := set(attribute(first, "settings")) ^ set(attribute(other, "settings")):
+        raise Disagreement(f"the settings that they have ({', '.join(sorted(extra))})")
+    for name in ("record", *_FILES):
+        one, two = labels(first, name), labels(other, name)
+        if not set(one) & set(two):
+            raise Disagreement(f"{name} ({one[0]} and {two[0]})")
+
+
+def _join_hashes(cubes: Sequence[xr.Dataset]) -> dict[str, str]:
+    hashes: dict[str, str] = {}
+    for cube in cubes:
+        for name, value in attribute(cube, "hashes").items():
+            if hashes.setdefault(name, value) != value:
+                raise Disagreement(f"the contents of {name.replace('=none', ' (built in)')}")
+    return hashes
+
+
+def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
+    """Write `cube` into its place in `joined`, wherever that has nothing yet."""
+
+    def place(name: str) -> tuple[np.ndarray, Any]:
+        target = joined[name]
+        source = cube[name].variable.set_dims([str(dim) for dim in target.dims])
+        indexes = [
+            range(cube.sizes[dim])
+            if dim in POSITIONAL
+            else positions(joined, str(dim), labels(cube, str(dim)))
+            for dim in target.dims
+        ]
+        return source.values, np.ix_(*indexes)
+
+    hashes, at = place("prompt_hash")
+    known = joined["prompt_hash"].values[at]
+    if ((hashes != known) & (hashes >= 0) & (known >= 0)).any():
+        raise Disagreement(
+            "their prompts, which the protocol, the tokenizer or the chat template has changed"
+        )
+    done, at = place("done")
+    new_readings, new_trials = done & ~joined["done"].values[at], (hashes >= 0) & (known < 0)
+    for name in map(str, cube.variables):
+        if name in PROVENANCE or name in joined.dims or not joined[name].dims:
+            continue
+        values, at = place(name)
+        if name == "planned":
+            take = values
+        elif "trial" in joined[name].dims:
+            take = new_readings if "layer" in joined[name].dims else new_trials
+        else:
+            take = values >= 0
+        take = take.reshape(take.shape + (1,) * (values.ndim - take.ndim))
+        joined[name].values[at] = np.where(take, values, joined[name].values[at])

@@ -1,0 +1,1 @@
+"""What to ask: settings, protocols, trials and their material. Imports no torch."""

@@ -1,0 +1,50 @@
+"""Settings for protocols whose options are kinds of edit."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import field_validator, model_validator
+
+from selfprobe.design.bundled import dataset
+from selfprobe.design.settings import Settings
+from selfprobe.design.trial import Edit
+
+_ORDER = ("dropout", "noise", "none")
+
+
+class ClassSettings(Settings):
+    classes: tuple[Literal["dropout", "noise", "none"], ...] = ("dropout", "noise")
+    """The kinds to tell apart."""
+    alias: str | None = None
+    """Other labels for the classes, in the order dropout, noise, none, as word_word; all sweeps the built-in pairs."""
+
+    @field_validator("classes")
+    @classmethod
+    def _two_or_three(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        if len(classes) < 2 or len(set(classes)) < len(classes):
+            raise ValueError("join two or three different classes with +, as in dropout+noise")
+        return tuple(sorted(classes, key=_ORDER.index))
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> "ClassSettings":
+        if self.alias and not re.fullmatch(r"[^\s_]+(_[^\s_]+){1,2}", self.alias):
+            raise ValueError(f"alias={self.alias} must be two words joined by _, such as foo_bar")
+        if len({name.casefold() for name in self.names.values()}) < len(self.classes):
+            raise ValueError(f"alias={self.alias} gives two classes the same label")
+        return self
+
+    @classmethod
+    def expand(cls, name: str, value: Any) -> list[Any]:
+        if (name, value) != ("alias", "all"):
+            return [value]
+        return [way for pair in dataset("aliases") for way in (pair, "_".join(pair.split("_")[::-1]))]
+
+    @property
+    def names(self) -> dict[str, str]:
+        """What the prompt calls each class. An alias's words go to the classes in their usual order."""
+        words = self.alias.split("_") if self.alias else []
+        return {kind: kind for kind in self.classes} | dict(zip(self.classes, words, strict=False))
+
+    def edit(self, kind: str, factor: float = 1.0) -> Edit | None:
+        """The edit that a class stands for."""
+        return None if kind == "none" else Edit(kind, factor)

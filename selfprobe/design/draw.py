@@ -1,0 +1,79 @@
+"""The material of one item."""
+
+import itertools
+import random
+import re
+import string
+from collections.abc import Sequence
+from typing import TypeVar
+
+from selfprobe.design.sentences import Pool
+from selfprobe.design.trial import Turn, assistant, user
+from selfprobe.design.wordings import Wording
+from selfprobe.errors import InputError
+
+T = TypeVar("T")
+
+
+class Draw:
+    """Sentences, a wording and random numbers, which depend only on the seed and the item's number.
+
+    A protocol gets a fresh, equal Draw for each condition. Sentences, orders, typos and `random` come
+    from separate streams, so a condition that uses more of one still gets the same of the others.
+    """
+
+    def __init__(self, seed: int, item: int, wordings: Sequence[Wording], pool: Pool, frame: str) -> None:
+        self.item = item
+        self.wording = wordings[item % len(wordings)]
+        self.random = random.Random(f"protocol {seed} {item}")
+        self._seed, self._pool, self._frame = seed, pool, frame
+        self._round, self._turn = divmod(item, len(wordings))
+        self._material = random.Random(f"material {seed} {item}")
+        self._used: list[str] = []
+
+    @property
+    def material(self) -> tuple[str, ...]:
+        """The sentences drawn so far."""
+        return tuple(self._used)
+
+    def sentence(self, among: Sequence[str] | None = None) -> str:
+        """A sentence that this item has not had yet: one of the run's, or one of `among`."""
+        if among is not None:
+            sentence = self._material.choice([one for one in among if one not in self._used])
+        elif self._used:
+            sentence = self._pool.other(self._material, self._used)
+        else:
+            sentence = self._pool.nth(self.item)
+        self._used.append(sentence)
+        return sentence
+
+    def order(self, things: Sequence[T]) -> list[T]:
+        """`things` in this item's order. Up to five go through every order, within each wording too."""
+        if len(things) > 5:
+            return random.Random(f"order {self._seed} {self.item}").sample(things, len(things))
+        orders = list(itertools.permutations(things))
+        random.Random(f"order {self._seed}").shuffle(orders)
+        return list(orders[(self._turn + self._round) % len(orders)])
+
+    def corrupt(self, sentence: str, rate: float) -> str:
+        """`sentence` with a typo in a share `rate` of its words, and in at least one."""
+        rng = random.Random(f"typos {self._seed} {self.item} {sentence}")
+        words = list(re.finditer(r"[^\W\d_]+", sentence))
+        if not words:
+            raise InputError(f"The sentence {sentence!r} has no word to misspell. Remove it.")
+        letters = list(sentence)
+        for word in rng.sample(words, max(1, round(rate * len(words)))):
+            swaps = [at for at in range(word.start() + 1, word.end() - 1) if letters[at] != letters[at + 1]]
+            if swaps:
+                at = rng.choice(swaps)
+                letters[at : at + 2] = letters[at + 1], letters[at]
+            else:
+                letters[word.end() - 1] += rng.choice(string.ascii_lowercase)
+        return "".join(letters)
+
+    def opening(self, **values: object) -> list[Turn]:
+        """The turns that the `frame` setting puts first: the wording's `intro` or `neutral`, and `reply`."""
+        if self._frame == "bare":
+            return []
+        text = self.wording("intro" if self._frame == "announced" else "neutral", **values)
+        return [user(text), assistant(self.wording("reply"))]

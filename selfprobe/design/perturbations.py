@@ -1,0 +1,97 @@
+"""Perturbations: functions that edit a tensor in place.
+
+Each is called as `function(x, strength, uniform)`, all float32. `x` is [tokens, width] and holds edited
+tokens of many trials, so a row may depend on nothing but itself. `strength` is [tokens, 1]. `uniform`
+is [tokens, width], independent draws from (0, 1), and is the only source of randomness. These functions
+travel to NDIF as source, so they use only tensors' methods.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from selfprobe.design import plugins
+from selfprobe.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Function = Callable[["Tensor", "Tensor", "Tensor"], None]
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """A function, and the bound that its strengths must stay below."""
+
+    function: Function
+    below: float = math.inf
+    source: str = ""
+    """A hash of the file, for one that is not built in."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+
+def perturbation(*, below: float = math.inf) -> Callable[[Function], Function]:
+    """Mark the function of a file that `perturbation=FILE.py` runs. Strengths must be under `below`."""
+
+    def mark(function: Function) -> Function:
+        function.__dict__["strength_below"] = below
+        return function
+
+    return mark
+
+
+def gaussian(uniform: Tensor) -> Tensor:
+    return (2 * uniform - 1).erfinv() * 2**0.5
+
+
+def dropout(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
+    x.mul_((uniform >= strength) / (1 - strength))
+
+
+def scale(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
+    x.mul_(1 - strength)
+
+
+def absolute_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
+    x.add_(gaussian(uniform) * strength)
+
+
+def matched_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
+    """As large, for each token, as dropout at the same strength."""
+    x.add_(gaussian(uniform) * (x.square().mean(-1, keepdim=True) * strength / (1 - strength)).sqrt())
+
+
+def channel_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
+    """Dropout's mean and variance in every element."""
+    x.add_(gaussian(uniform) * x.abs() * (strength / (1 - strength)).sqrt())
+
+
+_NOISE = {
+    "matched": Perturbation(matched_noise, below=1),
+    "absolute": Perturbation(absolute_noise),
+    "channel": Perturbation(channel_noise, below=1),
+}
+
+
+def find(name: str, noise_scale: str) -> Perturbation:
+    """A built-in perturbation by name, or a user's by the path of its file."""
+    if name.endswith(".py"):
+        module, source = plugins.load(name)
+        marked = [value for value in vars(module).values() if hasattr(value, "strength_below")]
+        if len(marked) != 1:
+            raise InputError(f"{name} must hold one function marked @perturbation(); it has {len(marked)}.")
+        return Perturbation(marked[0], marked[0].strength_below, source)
+    built_in = {
+        "dropout": Perturbation(dropout, below=1),
+        "noise": _NOISE[noise_scale],
+        "scale": Perturbation(scale),
+    }
+    if name not in built_in:
+        raise unknown("perturbation", name, built_in, ", or the path of a .py file")
+    return built_in[name]

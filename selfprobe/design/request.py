@@ -1,0 +1,112 @@
+"""Everything that a run was asked for, checked as far as it can be without a model."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from selfprobe.design import layers, protocols
+from selfprobe.design.protocols import Protocol
+from selfprobe.design.settings import Grid, Settings, grid
+from selfprobe.design.values import numbers, split, whole
+from selfprobe.errors import InputError, unknown
+
+LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+REMOTE_MODEL = "meta-llama/Llama-3.3-70B-Instruct"
+DTYPES = ("auto", "float32", "bfloat16", "float16")
+MAX_TRIALS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Where:
+    """Where and how the model runs."""
+
+    remote: bool = False
+    device: str = "auto"
+    dtype: str = "auto"
+    batch_size: int | None = None
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    protocol: Protocol
+    source: str
+    """A hash of the protocol's file, for one that is not built in."""
+    models: list[Any]
+    layers: list[str]
+    strengths: list[float]
+    conditions: list[str]
+    grid: Grid
+    trials: int
+    seed: int
+    where: Where
+
+
+def parse(
+    protocol: "str | os.PathLike[str] | Protocol",
+    *,
+    model: Any = None,
+    layer: Any = None,
+    strength: Any = None,
+    condition: Any = None,
+    trials: int = 32,
+    seed: int = 0,
+    remote: bool = False,
+    device: str = "auto",
+    dtype: Any = "auto",
+    batch_size: int | None = None,
+    trust_remote_code: bool = False,
+    **settings: Any,
+) -> Request:
+    found, source = protocols.find(protocol)
+    strengths = numbers(found.strength if strength is None else strength, "strength")
+    if min(strengths) < 0:
+        raise InputError(f"strength must be 0 or more, not {min(strengths):g}.")
+    dtype = str(dtype).removeprefix("torch.")
+    if dtype not in DTYPES:
+        raise unknown("dtype", dtype, DTYPES)
+    if remote and (str(device), dtype) != ("auto", "auto"):
+        raise InputError("An NDIF server picks its own device and dtype. Drop device and dtype, or remote.")
+    if batch_size is not None:
+        batch_size = whole(batch_size, "batch_size", 1, MAX_TRIALS)
+    points = grid(found.settings, settings)
+    return Request(
+        protocol=found,
+        source=source,
+        models=_models((REMOTE_MODEL if remote else LOCAL_MODEL) if model is None else model),
+        layers=layers.parse(found.layer if layer is None else layer),
+        strengths=strengths,
+        conditions=_conditions(found, condition, points.points),
+        grid=points,
+        trials=whole(trials, "trials", 1, MAX_TRIALS),
+        seed=whole(seed, "seed", 0, 2**63 - 1),
+        where=Where(bool(remote), str(device), dtype, batch_size, trust_remote_code),
+    )
+
+
+def _models(value: Any) -> list[Any]:
+    models: list[Any] = []
+    # A loaded model is iterable, so only lists and tuples count as several.
+    for one in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isdir(one)):
+            models.append(os.fspath(one))
+        else:
+            models += split(one, "model") if isinstance(one, str) else [one]
+    if not models:
+        raise InputError("model is an empty list. Name at least one model.")
+    return list(dict.fromkeys(models))
+
+
+def _conditions(protocol: Protocol, value: Any, points: list[Settings]) -> list[str]:
+    chosen: list[str] = []
+    for name in split(next(iter(protocol.conditions)) if value is None else value, "condition"):
+        if name == "all":
+            chosen += [one for one in protocol.conditions if not all(p.refuses(one) for p in points)]
+            continue
+        if name not in protocol.conditions:
+            raise unknown(f"{protocol.name} condition", name, [*protocol.conditions, "all"])
+        for point in points:
+            if reason := point.refuses(name):
+                raise InputError(f"Condition {name!r} does not apply: {reason}.")
+        chosen.append(name)
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,151 @@
+"""A protocol's typed settings, and the grid that several values of them span."""
+
+import itertools
+import math
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from selfprobe.design.values import as_list, numbers, split
+from selfprobe.errors import InputError, unknown
+
+MAX_COMBINATIONS = 10_000
+
+Text = Annotated[str, "text"]
+"""Free text, which is never split on commas. A plain `str` setting is a name, which is."""
+
+Site = Literal["both", "attn", "mlp", "residual", "aiayn", "embedding", "attn-inner", "mlp-inner"]
+Record = Literal["none", "lens", "span-logprob", "impact"]
+_SITE_SETS = {"both": ("attn", "mlp"), "aiayn": ("embedding", "attn-inner", "attn", "mlp-inner", "mlp")}
+
+
+class Settings(BaseModel):
+    """What every protocol takes. A protocol subclasses this and adds its own typed fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    site: tuple[Site, ...] = ("both",)
+    """Which tensors of a layer are edited."""
+    noise_scale: Literal["matched", "absolute", "channel"] = "matched"
+    """How a strength sets the size of noise."""
+    noise_strength: float | None = Field(None, ge=0)
+    """The strength of noise alone; none follows `strength`."""
+    frame: Literal["announced", "unannounced", "bare"] = "announced"
+    """Whether an opening turn announces the edit, says nothing of it, or is left out."""
+    system: Text | None = None
+    """A system prompt."""
+    wordings: Path | None = None
+    """A YAML file of wordings, in place of the protocol's own."""
+    sentences: Path | None = None
+    """A .txt, .csv, .tsv or .jsonl file of sentences, in place of the built-in ones."""
+    sentence_tokens: int | None = Field(15, ge=1)
+    """The length of every sentence; none allows any, and is the default with `sentences`."""
+    record: tuple[Record, ...] = ("none",)
+    """Further readings."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_sentences_keep_their_lengths(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"sentence_tokens": None, **given} if given.get("sentences") else given
+
+    @classmethod
+    def expand(cls, name: str, value: Any) -> list[Any]:
+        """The values that one typed name stands for."""
+        return [value]
+
+    def refuses(self, condition: str) -> str | None:
+        """Why `condition` does not apply under these settings, or None if it does."""
+        return None
+
+    def keeps(self, wording: Mapping[str, str]) -> bool:
+        """Whether these settings use a wording."""
+        return True
+
+
+def sites(settings: Settings) -> tuple[str, ...]:
+    """The single sites that `site` stands for."""
+    return tuple(sorted({one for name in settings.site for one in _SITE_SETS.get(name, (name,))}))
+
+
+def label(value: Any) -> Any:
+    """A setting's value as a cube's coordinate and a command line spell it."""
+    if isinstance(value, tuple):
+        return "+".join(map(str, value))
+    if value is None:
+        return "none"
+    return value if isinstance(value, int | float) else str(value)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of the values given, in row-major order over the swept settings."""
+
+    swept: dict[str, list[Any]]
+    points: list[Settings]
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """Labels of the settings that have one value."""
+        return {name: label(value) for name, value in self.points[0] if name not in self.swept}
+
+
+def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
+    """Parse and validate settings. One that is given several values is swept."""
+    values: dict[str, list[Any]] = {}
+    for name, value in given.items():
+        if name not in kind.model_fields:
+            raise unknown("setting", name, kind.model_fields)
+        values[name] = _values(kind, name, value)
+    count = math.prod(map(len, values.values()))
+    if count > MAX_COMBINATIONS:
+        raise InputError(f"The settings make {count:,} combinations; the limit is {MAX_COMBINATIONS:,}.")
+    combinations = (dict(zip(values, row, strict=True)) for row in itertools.product(*values.values()))
+    # Two spellings of one value are one point.
+    points = list({repr(point): point for point in (_validate(kind, row) for row in combinations)}.values())
+    axes = {name: list(dict.fromkeys(label(getattr(p, name)) for p in points)) for name in values}
+    swept = {name: labels for name, labels in axes.items() if len(labels) > 1}
+    if "record" in swept:
+        raise InputError("record cannot be swept. Join readings with +, as in record=lens+impact.")
+    return Grid(swept, points)
+
+
+def field_type(kind: type[Settings], name: str) -> tuple[Any, bool]:
+    """A setting's type without its None, and whether it may be None."""
+    annotation: Any = kind.model_fields[name].rebuild_annotation()
+    if get_origin(annotation) is Annotated and "text" not in annotation.__metadata__:
+        annotation = get_args(annotation)[0]
+    members = get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
+    return next(member for member in members if member is not type(None)), type(None) in members
+
+
+def _values(kind: type[Settings], name: str, value: Any) -> list[Any]:
+    base, optional = field_type(kind, name)
+    unsplit = base is Path or "text" in getattr(base, "__metadata__", ())
+    parsed: list[Any] = []
+    for part in as_list(value) if unsplit else split(value, name):
+        if optional and (part is None or part == "none"):
+            parsed.append(None)
+        elif base in (int, float):
+            parsed += [int(n) if base is int and n.is_integer() else n for n in numbers(part, name)]
+        elif get_origin(base) is tuple and isinstance(part, str):
+            parsed.append(tuple(member.strip() for member in part.split("+")))
+        else:
+            parsed += kind.expand(name, part)
+    if not parsed or "" in parsed:
+        raise InputError(f"{name} has an empty value. Give one, or leave the setting out.")
+    return parsed
+
+
+def _validate(kind: type[Settings], values: dict[str, Any]) -> Settings:
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+        name = str(first["loc"][0]) if first["loc"] else ""
+        where = f"{name}={label(values[name])}" if name in values else name or "settings"
+        raise InputError(f"Bad {where}: {reason}.") from None

@@ -1,0 +1,83 @@
+"""What a protocol declares: turns, the spans in them, the edit on each span, the options and the truth."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from selfprobe.errors import InputError
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A perturbation at `factor` times the cell's strength. The cell gives the layers and the site."""
+
+    perturbation: str
+    factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Span:
+    """Marked text. An edit acts on the tokens of its span and on no others."""
+
+    text: str
+    edit: Edit | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One message, made by `user` or `assistant`."""
+
+    role: str
+    parts: tuple[str | Span, ...]
+
+    def __post_init__(self) -> None:
+        for part in self.parts:
+            if not isinstance(part, str | Span):
+                raise InputError(f"A turn is made of strings and Spans, not {part!r}.")
+
+
+def user(*parts: str | Span) -> Turn:
+    """A user's turn: its parts joined with nothing between them."""
+    return Turn("user", parts)
+
+
+def assistant(*parts: str | Span) -> Turn:
+    """An assistant's turn. A trial ends in one, left unfinished just before the answer."""
+    return Turn("assistant", parts)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An item with one right answer, `options[truth]`.
+
+    `labels` say what the options stand for, where they are only letters. `edited` is the option that
+    names what was really edited: by default `truth`, or -1 where no span has an edit. `group` sorts a
+    cell's trials for scoring, such as by the class that was applied.
+    """
+
+    turns: Sequence[Turn]
+    options: Sequence[str]
+    truth: int
+    _: KW_ONLY
+    labels: Sequence[str] | None = None
+    edited: int | None = None
+    group: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.turns or not all(isinstance(turn, Turn) for turn in self.turns):
+            raise InputError("A Trial's turns must be a list made with user(...) and assistant(...).")
+        if self.turns[-1].role != "assistant":
+            raise InputError("A Trial must end in an unfinished assistant(...) turn.")
+        if len(self.options) < 2 or not 0 <= self.truth < len(self.options):
+            raise InputError(
+                f"A Trial needs two or more options and a truth that indexes them; "
+                f"got options {list(self.options)} and truth {self.truth}."
+            )
+        if self.labels is not None and len(self.labels) != len(self.options):
+            raise InputError(f"A Trial needs one label per option; got {list(self.labels)}.")
+        if self.edited is None:
+            object.__setattr__(self, "edited", self.truth if any(s.edit for s in self.spans) else -1)
+
+    @property
+    def spans(self) -> list[Span]:
+        """The spans, in prompt order."""
+        return [part for turn in self.turns for part in turn.parts if isinstance(part, Span)]

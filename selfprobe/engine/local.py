@@ -1,0 +1,117 @@
+"""Running batches on this machine."""
+
+import gc
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from selfprobe.engine import proof
+from selfprobe.engine.batch import lay_out
+from selfprobe.engine.measure import measure
+from selfprobe.engine.plan import Limits, passes_of, plan
+from selfprobe.engine.trace import read
+from selfprobe.engine.work import Chunk, Finished, Work
+from selfprobe.errors import InputError, RunError, first_line
+from selfprobe.models import hardware, weights
+from selfprobe.models.sites import unsupported
+
+log = logging.getLogger(__name__)
+
+
+class LocalRunner:
+    """Knows its device and dtype from the start; loads the weights only in `open`."""
+
+    wants_checkpoint = False
+
+    def __init__(self, work: Work) -> None:
+        where = work.request.where
+        self._work, self._where, self._source = work, where, work.source
+        self._device = hardware.pick_device(where.device)
+        self._model: Any = None
+        if self._source.loaded is None:
+            self.facts = {"dtype": hardware.pick_dtype(where.dtype, self._device, self._source.parameters)}
+        elif (where.device, where.dtype) != ("auto", "auto"):
+            raise InputError("A loaded model keeps its own device and dtype. Drop device and dtype.")
+        else:
+            self.facts = {}
+
+    @contextmanager
+    def open(self, report: Callable[[str], None]) -> Iterator[None]:
+        """Load and prove the model. A model that the user passed is left as it was found."""
+        source = self._source
+        report("loading")
+        if source.loaded is None:
+            self._model = weights.load(
+                source, self._device, self.facts["dtype"], self._where.trust_remote_code
+            )
+        else:
+            self._model = source.loaded
+            self._model.dispatch()
+        training = [module for module in self._model._module.modules() if module.training]
+        self._model._module.eval()
+        try:
+            self._prove()
+            report("running")
+            yield
+        finally:
+            for module in training:
+                module.training = True
+            self._model, training = None, []
+            if source.loaded is None:
+                gc.collect()
+                hardware.release()
+
+    def _prove(self) -> None:
+        layout, name, longest = self._source.layout, self._source.label, self._work.longest
+        try:
+            found = measure(self._model, proof.probe(layout, longest))
+        except Exception as error:
+            if hardware.out_of_memory(error):
+                raise RunError(
+                    f"No memory is left beside the weights of {name}: {first_line(error)}"
+                ) from error
+            raise unsupported(name, f"its sites could not be traced ({first_line(error)})") from error
+        shares = proof.judge(found, layout, name)
+        devices = self._model.devices
+        self._limits = Limits(
+            tokens=max(hardware.batch_tokens(devices, layout["width"]), 2 * len(longest)),
+            passes=self._where.batch_size or 2**20,
+            row=proof.widest_row(layout, len(longest)) if shares else 0,
+        )
+        self.facts = {
+            "dtype": found["dtype"],
+            "device": "+".join(sorted(map(str, devices))),
+            "sharing": "prefixes" if shares else "none",
+        }
+
+    def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
+        layout, record = self._source.layout, self._work.record
+        for chunk in chunks:
+            batches = deque(plan(chunk, self._limits, layout, record))
+            while batches:
+                rows = batches.popleft()
+                passes = passes_of(rows)
+                try:
+                    readings = read(self._model, lay_out(rows, layout, record), self.facts["dtype"])
+                except (RuntimeError, MemoryError) as error:
+                    if not hardware.out_of_memory(error):
+                        raise RunError(f"The forward pass failed: {first_line(error)}") from error
+                    if len(passes) == 1:
+                        raise RunError(
+                            "Out of memory on a single trial. Try a smaller model, or --remote."
+                        ) from error
+                else:
+                    yield [chunk[one] for one in passes], readings
+                    continue
+                # Only outside the handler has the traceback let go of the failed batch's tensors.
+                gc.collect()
+                hardware.release()
+                self._limits = self._limits.below(rows)
+                log.warning("Out of memory; going on with at most %d trials a batch.", self._limits.passes)
+                rest = [one for batch in batches for one in passes_of(batch)]
+                batches = deque(plan(passes + rest, self._limits, layout, record))
+
+    def saved(self) -> None:
+        """Nothing here outlives a batch, so there is nothing to let go of."""

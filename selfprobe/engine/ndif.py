@@ -1,0 +1,177 @@
+"""Talking to an NDIF server: its checks, sending a job, and asking after one. The key goes no further."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import nnsight
+from nnsight.intervention.backends.remote import RemoteBackend, RemoteError
+from nnsight.modeling import huggingface
+
+from selfprobe.design import plugins
+from selfprobe.engine.job import run_job
+from selfprobe.errors import InputError, RunError
+from selfprobe.models.hardware import out_of_memory
+
+_TIMEOUT = 30.0
+_PASSING = (
+    "failed to send request",
+    "try again",
+    "cancelled or preempted",
+    "evicted",
+    "connection closed",
+)
+
+
+class PassingFaultError(RunError):
+    """Worth trying again."""
+
+
+class TooLargeError(RunError):
+    """The job ran out of memory or of time."""
+
+    def __init__(self, message: str, memory: bool) -> None:
+        super().__init__(message)
+        self.memory = memory
+
+
+@dataclass(frozen=True)
+class Deployment:
+    model: str
+    revision: str | None
+    state: str
+    dtype: str
+
+
+class Server:
+    """The server that nnsight's settings name: NDIF_HOST and NDIF_API_KEY, or its config file."""
+
+    def __init__(self) -> None:
+        self._url = str(nnsight.CONFIG.API.HOST).rstrip("/")
+        self._key = str(nnsight.CONFIG.API.APIKEY or "").strip()
+        parts = urlsplit(self._url)
+        self.host = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        """The address without any password, fit to print and store."""
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise InputError("NDIF_HOST must be an address that starts with http:// or https://.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("NDIF_API_KEY holds characters that no key has. Copy it again.")
+
+    def check_host(self) -> None:
+        try:
+            reply = self._request("GET", "/connected")
+        except httpx.HTTPError as error:
+            raise InputError(
+                f"Cannot reach NDIF at {self.host} ({type(error).__name__}). Check the network, and NDIF_HOST."
+            ) from None
+        if reply.status_code == 503:
+            raise InputError(f"NDIF at {self.host} answers, but its machines are down. Try again later.")
+        if reply.status_code != 200 or "connected" not in reply.text:
+            raise InputError(
+                f"{self.host} does not answer as NDIF (HTTP {reply.status_code}). Check NDIF_HOST."
+            )
+
+    def check_key(self) -> None:
+        """Send a request with no job in it. The server checks the key first, and queues nothing."""
+        try:
+            reply = self._request("POST", "/request", data={"data": json.dumps({"model_key": ""})})
+        except httpx.HTTPError as error:
+            raise InputError(f"Lost NDIF at {self.host} ({type(error).__name__}). Try again.") from None
+        if reply.status_code in (400, 401, 403):
+            raise self._bad_key()
+
+    def deployments(self) -> list[Deployment]:
+        """The models that are loaded now. A server may load others on demand."""
+        try:
+            listed = self._request("GET", "/status").raise_for_status().json()["deployments"].values()
+        except (httpx.HTTPError, ValueError, KeyError):
+            return []
+        loaded = [
+            Deployment(
+                one.get("repo_id"),
+                one.get("revision"),
+                one.get("application_state", ""),
+                one.get("dtype", ""),
+            )
+            for one in listed
+            if one.get("deployment_level") in ("HOT", "WARM")
+        ]
+        return list(dict.fromkeys(loaded))
+
+    def send(self, model: Any, job: dict[str, Any]) -> str:
+        """Queue a job, and return its id."""
+        try:
+            return submit(model, job, self._backend(model_key(model), env=model._remoteable_get_env()))
+        except RemoteError as error:
+            raise self._sorted(str(error), model.repo_id) from None
+
+    def ask(self, job_id: str, name: str) -> tuple[str | None, Any]:
+        """A job's state, None if the server does not know it, and its result once it has one."""
+        backend = self._backend("", job_id=job_id)
+        try:
+            saved = backend()
+        except RemoteError as error:
+            raise self._sorted(str(error), name) from None
+        except (httpx.HTTPError, OSError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", 500)
+            if backend.status is not None and status in (403, 404, 410):
+                return None, None  # it finished, but its result has expired
+            raise ConnectionError(f"no answer from {self.host} ({type(error).__name__})") from None
+        return backend.status and backend.status.value.lower(), saved and saved["result"]
+
+    def _backend(self, key: str, **options: Any) -> Any:
+        backend = RemoteBackend(key, host=self._url, api_key=self._key, blocking=False, **options)
+        backend.display.enabled = backend.verbose = False
+        return backend
+
+    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        headers = {"ndif-api-key": self._key} if self._key else {}
+        return httpx.request(method, self._url + path, headers=headers, timeout=_TIMEOUT, **options)
+
+    def _bad_key(self) -> InputError:
+        problem = "did not accept the key" if self._key else "needs a key"
+        return InputError(
+            f"NDIF at {self.host} {problem}. Get one at https://login.ndif.us, and set NDIF_API_KEY."
+        )
+
+    def _sorted(self, text: str, name: str) -> Exception:
+        """NDIF has one class of error, so its kinds are told apart by their words."""
+        text = text.replace(self._url, self.host)
+        if self._key:
+            text = text.replace(self._key, "[key]")  # the server quotes a malformed key back
+        said, last = text.lower(), next(iter(text.strip().splitlines()[::-1]), "")[:400]
+        if "api key" in said:
+            return self._bad_key()
+        if "below the minimum supported" in said:
+            return InputError(f"NDIF at {self.host} needs a newer client: {last}")
+        if "could not deploy" in said or "not pinned" in said or "not dedicated" in said:
+            served = ", ".join(one.model for one in self.deployments()) or "none"
+            return InputError(
+                f"NDIF at {self.host} cannot serve {name} ({last}). Deployed now: {served}. "
+                "Name one of those with --model, or ask the server's keepers for this one."
+            )
+        if out_of_memory(RuntimeError(text)) or "exceeded the execution timeout" in said:
+            return TooLargeError(last, memory="exceeded the execution timeout" not in said)
+        if any(phrase in said for phrase in _PASSING):
+            return PassingFaultError(last)
+        return RunError(f"A job failed on NDIF at {self.host}: {last}")
+
+
+def model_key(model: Any) -> str:
+    """The server's name for a model. nnsight asks the Hub to spell its id, which fails offline."""
+    try:
+        return str(model.to_model_key())
+    except Exception:
+        huggingface._ID_CACHE[model.repo_id] = model.repo_id
+        return str(model.to_model_key())
+
+
+def submit(model: Any, job: dict[str, Any], backend: Any) -> str:
+    """The server has neither selfprobe nor a user's files, so their functions go along as source."""
+    for module in ("selfprobe", *plugins.loaded()):
+        nnsight.register(module)
+    with model.session(backend=backend):
+        result = nnsight.save(run_job(model, job))  # noqa: F841 (nnsight returns it under this name)
+    return str(backend.job_id)

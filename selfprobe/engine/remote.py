@@ -1,0 +1,247 @@
+"""Running batches on NDIF: a few jobs in flight, each seen through to its readings or sent again."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from selfprobe.engine import jobs, proof
+from selfprobe.engine.batch import lay_out
+from selfprobe.engine.ledger import Ledger
+from selfprobe.engine.ndif import PassingFaultError, Server, TooLargeError
+from selfprobe.engine.passes import Pass
+from selfprobe.engine.plan import Row, passes_of, plan, tokens_in
+from selfprobe.engine.work import Chunk, Finished, Work
+from selfprobe.errors import InputError, RunError
+from selfprobe.models import weights
+
+log = logging.getLogger(__name__)
+
+IN_FLIGHT = 3
+ATTEMPTS = 10
+"""Jobs in a row that may be lost or fail in passing."""
+OUTAGE_SECONDS = 600.0
+UNKNOWN_SECONDS = 20.0
+"""A new job is unknown to the server for a moment. One that stays unknown this long is lost."""
+SILENT_SECONDS = 4000.0
+"""A job that has been "running" for longer than the service allows has died with its machine."""
+POLL_SECONDS = 0.25, 10.0
+_DEPLOYING = {"provisioning", "deploying"}
+
+
+@dataclass
+class Job:
+    id: str
+    digests: list[list[str]]
+    """Of its passes, batch by batch. Those of a job from an earlier run may no longer all be wanted."""
+    batches: list[list[Row]] = field(default_factory=list)
+    state: str | None = "queued"
+    since: float = field(default_factory=time.monotonic)
+
+
+class RemoteRunner:
+    def __init__(self, work: Work, out: Path | None) -> None:
+        source = work.source
+        if any(place and place.commit is None for place in (source.place, source.adapter)):
+            raise InputError(f"{source.label} is a local folder, which NDIF cannot see. Give its Hub id.")
+        if source.loaded is not None and source.loaded.dispatched:
+            raise InputError("NDIF runs its own copy of a model, not one loaded here. Give its Hub id.")
+        self._work, self._out, self._server = work, out, Server()
+        self._layout, self._name = source.layout, source.label
+        self._server.check_host()
+        self._server.check_key()
+        self.facts: dict[str, str] = {}
+        self.wants_checkpoint = False
+        self._failures = 0
+        self._job_tokens = jobs.JOB_TOKENS
+        self._wanted: dict[str, tuple[Pass, list[Any]]] = {}
+        """By digest, the passes that have been drawn from the chunks and have no readings yet."""
+        self._ready: deque[list[Row]] = deque()
+        self._collected: list[str] = []
+
+    @contextmanager
+    def open(self, report: Callable[[str], None]) -> Iterator[None]:
+        """The first job is the proof. It also has the server deploy the model, or say that it cannot."""
+        self._report, source = report, self._work.source
+        self._model = weights.weightless(source, self._work.request.where.trust_remote_code)
+        probe, found = {"probe": proof.probe(self._layout, self._work.longest)}, None
+        while found is None:
+            try:
+                _, found = self._wait([Job(self._send(probe), [])])
+                if isinstance(found, Exception):
+                    raise found
+            except PassingFaultError as fault:
+                found = None
+                self._count(fault)
+            except TooLargeError as error:
+                raise RunError(f"NDIF could not run even one short prompt: {error}") from None
+        shares = proof.judge(found, self._layout, self._name)
+        self._limits, self._failures = jobs.first_limits(self._work, shares), 0
+        self.facts = {
+            "dtype": found["dtype"],
+            "device": self._server.host,
+            "sharing": "prefixes" if shares else "none",
+        }
+        owner = self._server.host, self._name, source.commit, found["dtype"], self._work.record
+        self._ledger = Ledger(self._out, *owner)
+        yield
+        self._collected = list(self._ledger.jobs)
+
+    def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
+        source = iter(chunks)
+        flying = [Job(job_id, digests) for job_id, digests in self._ledger.jobs.items()]
+        if flying:
+            log.warning("Collecting %d job(s) that an earlier run sent.", len(flying))
+            self._adopt(flying, source)
+        while True:
+            while len(flying) < IN_FLIGHT and (batches := self._next_batches(source)):
+                flying.append(self._launch(batches))
+            if not flying:
+                return
+            job, result = self._wait(flying)
+            flying.remove(job)
+            if isinstance(result, Exception):
+                self._recover(job, result)
+            else:
+                yield from self._collect(job, result)
+            self._enqueue(
+                self._wanted[one][0] for batch in job.digests for one in batch if one in self._wanted
+            )
+
+    def saved(self) -> None:
+        """A job's id is kept until its readings are on disk, so that no kill can lose them."""
+        if self._collected:
+            self._ledger.drop(self._collected)
+        self._collected, self.wants_checkpoint = [], False
+
+    def _draw(self, chunk: Chunk) -> list[Pass]:
+        """Note a chunk's passes as wanted, and return those that were not already."""
+        new = [one for one in chunk if one.digest not in self._wanted]
+        for one, slots in chunk.items():
+            self._wanted.setdefault(one.digest, (one, []))[1].extend(slots)
+        return new
+
+    def _adopt(self, flying: list[Job], chunks: Iterator[Chunk]) -> None:
+        """Draw chunks for as long as they hold passes of the earlier run's jobs, which came first."""
+        sent = {one for job in flying for batch in job.digests for one in batch}
+        for chunk in chunks:
+            drawn = self._draw(chunk)
+            self._enqueue(one for one in drawn if one.digest not in sent)
+            if sent <= self._wanted.keys() or len(self._wanted) > 20 * len(sent):
+                break
+
+    def _enqueue(self, passes: Iterable[Pass]) -> None:
+        self._ready += plan(passes, self._limits, self._layout, self._work.record)
+
+    def _next_batches(self, chunks: Iterator[Chunk]) -> list[list[Row]]:
+        batches: list[list[Row]] = []
+        tokens = 0
+        while tokens < self._job_tokens:
+            if self._ready:
+                batches.append(self._ready.popleft())
+                tokens += tokens_in(batches[-1])
+            elif chunk := next(chunks, None):
+                self._enqueue(self._draw(chunk))
+            else:
+                break
+        return batches
+
+    def _launch(self, batches: list[list[Row]]) -> Job:
+        laid_out = [lay_out(rows, self._layout, self._work.record) for rows in batches]
+        job_id = self._send({"batches": laid_out, "seconds": jobs.JOB_SECONDS})
+        job = Job(job_id, [[one.digest for one in passes_of(rows)] for rows in batches], batches)
+        self._ledger.add(job.id, job.digests)
+        return job
+
+    def _collect(self, job: Job, result: dict[str, Any]) -> Iterator[Finished]:
+        if result["dtype"] != self.facts["dtype"]:
+            raise RunError(f"NDIF changed from {self.facts['dtype']} to {result['dtype']} in mid-run.")
+        self._failures = 0
+        finished = list(zip(job.digests, result["readings"], strict=False))  # it may have run out of time
+        for number, (digests, readings) in enumerate(finished, 1):
+            if number == len(finished):
+                self._collected.append(job.id)
+                self.wants_checkpoint = True
+            yield [self._wanted.pop(one, (None, []))[1] for one in digests], readings
+
+    def _recover(self, job: Job, error: Exception) -> None:
+        """Get ready to send a job's passes again, or raise what cannot be mended."""
+        self._ledger.drop([job.id])
+        if not job.batches:
+            return  # an earlier run's: whatever befell it, this run's own attempt will tell
+        if isinstance(error, PassingFaultError):
+            self._count(error)
+        elif not isinstance(error, TooLargeError):
+            raise error
+        elif not error.memory and len(job.batches) > 1:
+            self._job_tokens = min(self._job_tokens, sum(map(tokens_in, job.batches)) // 3)
+            log.warning("A job ran out of time; going on with smaller jobs.")
+        elif any(len(batch) > 1 for batch in job.digests):
+            largest = max(job.batches, key=lambda rows: (len(passes_of(rows)) > 1, tokens_in(rows)))
+            self._limits = self._limits.below(largest)
+            self._job_tokens = min(self._job_tokens, max(1, sum(map(tokens_in, job.batches)) // 2))
+            log.warning(
+                "A job ran out of %s; going on with smaller batches.", "memory" if error.memory else "time"
+            )
+            waiting, self._ready = self._ready, deque()
+            self._enqueue(one for rows in waiting for one in passes_of(rows))
+        else:
+            raise RunError(f"NDIF cannot run even one trial at a time: {error}")
+
+    def _count(self, fault: Exception) -> None:
+        self._failures += 1
+        if self._failures >= ATTEMPTS:
+            raise RunError(f"Gave up after {self._failures} failed jobs in a row. The last: {fault}")
+        log.warning("Sending a job again: %s", fault)
+        time.sleep(_pause(self._failures))
+
+    def _patiently(self, call: Callable[[], Any], fault: type[Exception]) -> Any:
+        """Ride out an outage. Only time spent waiting counts, so a laptop's sleep does not."""
+        waited, tries = 0.0, 0
+        while True:
+            try:
+                return call()
+            except fault as error:
+                if waited >= OUTAGE_SECONDS:
+                    raise RunError(f"NDIF has been away for {waited:.0f} seconds: {error}") from None
+            tries += 1
+            self._report("waiting for the server")
+            time.sleep(_pause(tries))
+            waited += _pause(tries)
+
+    def _send(self, job: dict[str, Any]) -> str:
+        return str(self._patiently(lambda: self._server.send(self._model, job), PassingFaultError))
+
+    def _wait(self, flying: list[Job]) -> tuple[Job, Any]:
+        """The first job to end, with its result or its error."""
+        start = time.monotonic()
+        while True:
+            for job in flying:
+                if (outcome := self._patiently(partial(self._poll, job), ConnectionError)) is not None:
+                    return job, outcome
+            states = {job.state for job in flying}
+            self._report(
+                "running" if "running" in states else "deploying" if states & _DEPLOYING else "queued"
+            )
+            time.sleep(min(max(POLL_SECONDS[0], (time.monotonic() - start) / 20), POLL_SECONDS[1]))
+
+    def _poll(self, job: Job) -> Any:
+        try:
+            state, result = self._server.ask(job.id, self._name)
+        except (InputError, RunError) as error:
+            return error
+        if state != job.state:
+            job.state, job.since = state, time.monotonic()
+        patience = {None: UNKNOWN_SECONDS, "running": SILENT_SECONDS}.get(state, float("inf"))
+        if result is None and time.monotonic() - job.since > patience:
+            return PassingFaultError("the server lost it, or its result expired")
+        return result
+
+
+def _pause(tries: int) -> float:
+    return float(min(POLL_SECONDS[0] * 2 ** min(tries, 20), 3 * POLL_SECONDS[1]))

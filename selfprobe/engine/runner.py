@@ -1,0 +1,31 @@
+"""What a run needs from the place where its model is."""
+
+from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from selfprobe.engine.local import LocalRunner
+from selfprobe.engine.remote import RemoteRunner
+from selfprobe.engine.work import Chunk, Finished, Work
+
+
+class Runner(Protocol):
+    facts: dict[str, str]
+    """The model's provenance: what is known beforehand, and all of it once open."""
+    wants_checkpoint: bool
+    """Whether the readings so far should be written now, however recent the last checkpoint."""
+
+    def open(self, report: Callable[[str], None]) -> AbstractContextManager[None]:
+        """Make the model ready and prove it. `report` is told what the runner is waiting for."""
+
+    def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
+        """The readings of every pass, in any order."""
+
+    def saved(self) -> None:
+        """All that `read` has yielded is now on disk."""
+
+
+def runner_for(work: Work, out: Path | None) -> Runner:
+    """Refuses a missing device or an unusable server at once; loads nothing."""
+    return RemoteRunner(work, out) if work.request.where.remote else LocalRunner(work)

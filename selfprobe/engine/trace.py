@@ -1,0 +1,131 @@
+"""The trace: one batch through the model, and its readings. It travels to NDIF; see `edits`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from selfprobe.engine.edits import apply_edits, tensor_at
+
+
+def model_inputs(batch: dict[str, Any], dtype: str) -> dict[str, Any]:
+    """The model's arguments. Rows are padded on the right, where no real token can see the padding."""
+    inputs = {"input_ids": torch.tensor(batch["tokens"]), "use_cache": False}
+    if not batch["branches"]:
+        return inputs
+    positions, ends = torch.tensor(batch["positions"]), torch.tensor(batch["ends"])
+    columns = torch.arange(positions.shape[1])
+    # A row is a tree in depth-first order, so a token's descendants are the columns up to its `end`.
+    sees = (columns[None, :] <= columns[:, None]) & (columns[:, None] < ends[:, None, :])
+    kind, deepest = getattr(torch, dtype), int(positions.max())
+    windows = {name: w if w and w <= deepest else None for name, w in batch["layout"]["windows"].items()}
+    masks = {}
+    for window in set(windows.values()):
+        seen = sees & (positions[:, :, None] - positions[:, None, :] < window) if window else sees
+        masks[window] = torch.zeros(seen.shape, dtype=kind).masked_fill_(~seen, torch.finfo(kind).min)[
+            :, None
+        ]
+    by_kind = {name: masks[window] for name, window in windows.items()}
+    mask = by_kind if len(masks) > 1 else next(iter(masks.values()))
+    return inputs | {"position_ids": positions, "attention_mask": mask}
+
+
+def logits_at_picks(model: Any, batch: dict[str, Any], dtype: str) -> Tensor:
+    """Float32 logits [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]."""
+    result: list[Tensor] = []
+    with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
+        with model.trace(**model_inputs(batch, dtype)):
+            result.append(interleave(model, batch))
+    return result[0].float()
+
+
+def interleave(model: Any, batch: dict[str, Any]) -> Tensor:
+    layout = batch["layout"]
+    rows, columns = torch.tensor(batch["picks"]).T
+    lens = []
+    if "lens" in batch["record"]:
+        for layer, block in enumerate(layout["blocks"]):
+            apply_edits(model, batch, [layer])
+            lens.append(tensor_at(model, block, "output")[rows[batch["answers"]], columns[batch["answers"]]])
+    else:
+        apply_edits(model, batch)
+    head = model.get(layout["head"])
+    hidden = head.input[rows, columns]
+    if lens:
+        states = torch.cat([state.to(lens[-1].device) for state in lens])
+        hidden = torch.cat([hidden, model.get(layout["norm"])(states[None])[0].to(hidden)])
+    # The head gets only what is read, and the model still scales or caps the logits in its own way.
+    head.inputs = ((hidden[None],), {})
+    return model.output.logits[0]
+
+
+def read(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Tensor]:
+    """A batch's readings on the CPU, each [passes, ...]. `finite` says which passes can be trusted."""
+    logprobs = logits_at_picks(model, batch, dtype).log_softmax(-1)
+    picks, answers = len(batch["picks"]), logprobs[batch["answers"]]
+    variants = padded(batch["variants"]).to(answers.device)
+    readings = answer_readings(answers, variants)
+    if "lens" in batch["record"]:
+        layers = logprobs[picks:].view(-1, *answers.shape)
+        readings["lens"] = torch.stack([gather(one, variants[..., 0]) for one in layers], 1)
+    if "span-logprob" in batch["record"]:
+        readings["span_logprob"] = span_logprobs(logprobs, batch["spans"])
+    if "impact" in batch["record"]:
+        readings["impact"] = impacts(model, batch, dtype, logprobs[:picks])
+    return {name: value.cpu() for name, value in readings.items()}
+
+
+def padded(variants: list[Any]) -> Tensor:
+    """Token ids [passes, options, variants], padded with -1. An option's own token comes first."""
+    options = max(len(one) for one in variants)
+    most = max(len(tokens) for one in variants for tokens in one)
+    return torch.tensor(
+        [
+            [[*tokens] + [-1] * (most - len(tokens)) for tokens in [*one] + [()] * (options - len(one))]
+            for one in variants
+        ]
+    )
+
+
+def gather(values: Tensor, tokens: Tensor) -> Tensor:
+    """`values` [passes, vocabulary] at `tokens` [passes, ...]; NaN at padding."""
+    found = values.gather(1, tokens.clamp(min=0).flatten(1)).view(tokens.shape)
+    return found.masked_fill(tokens < 0, float("nan"))
+
+
+def answer_readings(logprobs: Tensor, variants: Tensor) -> dict[str, Tensor]:
+    each = gather(logprobs, variants)
+    own = each[..., 0]
+    top, top_token = logprobs.max(-1)
+    share = (each == top[:, None, None]) / (logprobs == top[:, None]).sum(-1)[:, None, None]
+    blank = own * 0  # NaN where a pass has fewer options than the batch's widest
+    return {
+        "finite": logprobs.isfinite().all(-1),
+        "logprob": own.clone(),
+        "variant_prob": each.exp().nansum(-1) + blank,
+        "top_share": share[..., 0] + blank,
+        "top_variant_share": share.sum(-1) + blank,
+        "option_mass": own.exp().nansum(-1),
+        "entropy": -(logprobs.exp() * logprobs).sum(-1),
+        "top_token": top_token,
+    }
+
+
+def span_logprobs(logprobs: Tensor, spans: list[Any]) -> Tensor:
+    """[passes, spans]: the summed log-probability of each span's tokens."""
+    sums = torch.full((len(spans), max(len(one) for one in spans)), float("nan"))
+    for index, one in enumerate(spans):
+        for ordinal, (picks, tokens) in enumerate(one):
+            sums[index, ordinal] = logprobs[picks, tokens].sum()
+    return sums
+
+
+def impacts(model: Any, batch: dict[str, Any], dtype: str, edited: Tensor) -> Tensor:
+    """[passes]: the mean KL(clean || edited) in nats over the tokens after the last edited span."""
+    if not batch["groups"]:
+        return torch.zeros(len(batch["after"]))
+    clean = logits_at_picks(model, batch | {"groups": [], "record": ()}, dtype).log_softmax(-1)
+    divergence = (clean.exp() * (clean - edited)).sum(-1).cpu()
+    return torch.stack([divergence[picks].sum() / max(len(picks), 1) for picks in batch["after"]])

@@ -1,0 +1,247 @@
+"""One model's part of a request: its items as tokens, checked, and then handed out as passes."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from selfprobe.design import layers, perturbations
+from selfprobe.design.draw import Draw
+from selfprobe.design.perturbations import Perturbation
+from selfprobe.design.request import Request
+from selfprobe.design.sentences import Pool
+from selfprobe.design.settings import Settings, label, sites
+from selfprobe.design.trial import Edit
+from selfprobe.design.wordings import Wording, read_wordings
+from selfprobe.engine.passes import Pass, Placed
+from selfprobe.engine.proof import check_perturbation
+from selfprobe.errors import InputError
+from selfprobe.hashing import digest, number
+from selfprobe.models.source import Source
+from selfprobe.models.tokens import Encoder, Prompt
+
+log = logging.getLogger(__name__)
+
+Slot = tuple[int, int, int, int, int]
+"""Where a reading belongs: the indexes of its layer, strength, condition, settings and trial."""
+Chunk = dict[Pass, list[Slot]]
+Finished = tuple[list[list[Slot]], dict[str, Tensor]]
+"""The slots of some passes, and their readings."""
+
+_CHUNK = 1024
+"""Passes planned together: enough to find shared prefixes, and few enough to keep memory flat."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A condition under one combination of settings. Its cells differ only in layer and strength."""
+
+    condition: int
+    point: int
+    name: str
+    settings: Settings
+    wordings: list[Wording]
+    pool: Pool
+
+
+@dataclass(frozen=True)
+class Item:
+    number: int
+    wording: int
+    material: tuple[str, ...]
+    prompts: list[Prompt]
+
+
+class Work:
+    def __init__(self, request: Request, source: Source) -> None:
+        self.request, self.source = request, source
+        self.layers = layers.resolve(request.layers, len(source.layout["blocks"]), source.label)
+        self.encoder = Encoder(source.tokenizer, source.label)
+        self.record = tuple(name for name in request.grid.points[0].record if name != "none")
+        self.hashes = {"protocol": request.source}
+        """Of the files behind the run, by what names them."""
+        self.longest: tuple[int, ...] = ()
+        self._sizes: dict[tuple[int, int], int] = {}
+        self._checked: set[tuple[int, Edit]] = set()
+        self._perturbation = cache(perturbations.find)
+        self._read_wordings = cache(read_wordings)
+        pool = cache(lambda path, tokens: Pool(path, tokens, self.encoder.count, request.seed))
+        self.arms: list[Arm] = []
+        for index, point in enumerate(request.grid.points):
+            self._check_sites(point)
+            material = self._wordings(point), pool(point.sentences, point.sentence_tokens)
+            self.hashes[f"sentences={label(point.sentences)}"] = material[1].hash
+            conditions = [(c, name) for c, name in enumerate(request.conditions) if not point.refuses(name)]
+            self.arms += [Arm(c, index, name, point, *material) for c, name in conditions]
+
+    def _wordings(self, settings: Settings) -> list[Wording]:
+        path = settings.wordings or self.request.protocol.wordings
+        if path is None:
+            return [Wording({}, f"{self.request.protocol.name}, which declares no wordings file,")]
+        every = self._read_wordings(path)
+        self.hashes[f"wordings={label(settings.wordings)}"] = digest([dict(one) for one in every])
+        kept = [one for one in every if settings.keeps(one)]
+        if not kept:
+            raise InputError(f"No wording in {path} suits these settings. Add one, or change the settings.")
+        return kept
+
+    def _check_sites(self, settings: Settings) -> None:
+        layout, name, wanted = self.source.layout, self.source.label, sites(settings)
+        if "lens" in self.record and layout["norm"] is None:
+            raise InputError(
+                f"{name} has no final norm that selfprobe knows, so it has no lens. Drop record=lens."
+            )
+        for typed, chosen in self.layers.items():
+            if wanted == ("embedding",) and 0 not in chosen:
+                raise InputError(f"site=embedding is the input of layer 0, which layer {typed!r} leaves out.")
+            for site in set(wanted) - {"embedding"}:
+                if not all(site in layout["points"][layer] for layer in chosen):
+                    raise InputError(f"{name} has no site {site!r}. Use both, attn, mlp or residual.")
+
+    def item(self, arm: Arm, index: int) -> Item:
+        draw = Draw(self.request.seed, index, arm.wordings, arm.pool, arm.settings.frame)
+        trials = self.request.protocol.trials(draw, arm.settings, arm.name)
+        if len(trials) != self._sizes.setdefault((arm.condition, arm.point), len(trials)):
+            raise InputError(f"Every item of condition {arm.name!r} must yield the same number of trials.")
+        prompts = [self.encoder.prompt(trial, arm.settings.system) for trial in trials]
+        return Item(index, index % len(arm.wordings), draw.material, prompts)
+
+    def size(self, arm: Arm) -> int:
+        """Trials in one item."""
+        return self._sizes.get((arm.condition, arm.point)) or len(self.item(arm, 0).prompts)
+
+    def count(self, arm: Arm) -> int:
+        """Items in one cell."""
+        return -(-self.request.trials // self.size(arm))
+
+    def checked_items(self, arm: Arm) -> Iterator[Item]:
+        """Every item of an arm, refusing any that the model could not run as declared."""
+        layout = self.source.layout
+        for index in range(self.count(arm)):
+            item = self.item(arm, index)
+            for prompt in item.prompts:
+                if layout["context"] and len(prompt.tokens) > layout["context"]:
+                    raise InputError(
+                        f"A prompt of item {index} has {len(prompt.tokens):,} tokens, past the context of "
+                        f"{self.source.label} ({layout['context']:,}). Use fewer or shorter sentences."
+                    )
+                if max(*prompt.tokens, *prompt.options) >= layout["vocabulary"]:
+                    raise InputError(f"The tokenizer of {self.source.label} has tokens that its model lacks.")
+                self.longest = max(self.longest, prompt.tokens, key=len)
+                for span in prompt.trial.spans:
+                    if span.edit and (arm.point, span.edit) not in self._checked:
+                        self._check_edit(arm.settings, span.edit)
+                        self._checked.add((arm.point, span.edit))
+            yield item
+
+    def dose(self, settings: Settings, edit: Edit, strength: float) -> tuple[Perturbation, float]:
+        """What an edit comes to in a cell of that strength."""
+        if edit.perturbation == "noise" and settings.noise_strength is not None:
+            strength = settings.noise_strength
+        return self._perturbation(edit.perturbation, settings.noise_scale), strength * edit.factor
+
+    def _check_edit(self, settings: Settings, edit: Edit) -> None:
+        perturbation, most = self.dose(settings, edit, max(self.request.strengths))
+        # A trace holds strengths in float32, where one just under the bound can round up to it.
+        if not 0 <= most < min(perturbation.below * (1 - 1e-7), 1e30):
+            noise = f" with noise_scale={settings.noise_scale}" if edit.perturbation == "noise" else ""
+            raise InputError(
+                f"A strength of {most:g} is out of range for {edit.perturbation}{noise}: "
+                f"it must be at least 0 and below {min(perturbation.below, 1e30):g}."
+            )
+        if perturbation.source:
+            self.hashes[f"perturbation={edit.perturbation}"] = perturbation.source
+            if most:
+                check_perturbation(perturbation, most)
+
+    def facts(self, item: Item, prompt: Prompt) -> dict[str, Any]:
+        """What a cube records of a trial, whatever its layer and strength."""
+        trial = prompt.trial
+        edits = [span.edit and (span.edit.perturbation, span.edit.factor) for span in trial.spans]
+        return {
+            "item": item.number,
+            "wording": item.wording,
+            "truth": trial.truth,
+            "edited": trial.edited,
+            "group": trial.group,
+            "sentence": [span.text for span in trial.spans],
+            "span_perturbation": [edit[0] if edit else "" for edit in edits],
+            "option_text": list(trial.options),
+            "option_label": list(trial.labels or trial.options),
+            "option_token": list(prompt.options),
+            "item_hash": number(self.request.seed, item.number, item.wording, item.material),
+            "prompt_hash": number(prompt.tokens, prompt.spans, edits, prompt.options, trial.truth),
+        }
+
+    def describe(self, arm: Arm, item: Item, prompt: Prompt, number: int) -> dict[str, Any]:
+        """A trial as users see it. Spans run from `start` to `stop` in tokens, and over `characters` in `text`."""
+        trial = prompt.trial
+        spans = [
+            {
+                "start": start,
+                "stop": stop,
+                "text": span.text,
+                "characters": list(characters),
+                "perturbation": span.edit and span.edit.perturbation,
+                "factor": span.edit and span.edit.factor,
+            }
+            for span, (start, stop), characters in zip(
+                trial.spans, prompt.spans, prompt.characters, strict=True
+            )
+        ]
+        return {
+            "model": self.source.label,
+            "condition": arm.name,
+            "settings": {name: label(getattr(arm.settings, name)) for name in self.request.grid.swept},
+            "trial": number,
+            "item": item.number,
+            "wording": item.wording,
+            "text": prompt.text,
+            "token_ids": list(prompt.tokens),
+            "spans": spans,
+            "options": list(trial.options),
+            "option_labels": list(trial.labels or trial.options),
+            "option_token_ids": list(prompt.options),
+            "truth": trial.truth,
+            "edited": trial.edited,
+            "group": trial.group,
+        }
+
+    def to_pass(
+        self, settings: Settings, item: int, prompt: Prompt, chosen: tuple[int, ...], strength: float
+    ) -> Pass:
+        edits = []
+        for ordinal, (span, (start, stop)) in enumerate(zip(prompt.trial.spans, prompt.spans, strict=True)):
+            if span.edit:
+                perturbation, dose = self.dose(settings, span.edit, strength)
+                if dose:
+                    key = number(self.request.seed, item, ordinal)
+                    edits.append(Placed(start, stop, perturbation, dose, chosen, sites(settings), key))
+        return Pass(prompt.tokens, tuple(edits), prompt.variants, prompt.spans)
+
+    def chunks(self, pending: Callable[[int, int, slice], np.ndarray]) -> Iterator[Chunk]:
+        """The passes still to run, in whole items. `pending` is the method of a cube's Recorder."""
+        chunk: Chunk = {}
+        chosen, strengths = list(self.layers.values()), self.request.strengths
+        for index in range(max(map(self.count, self.arms))):
+            for arm in self.arms:
+                first = index * self.size(arm)
+                trials = slice(first, first + self.size(arm) * (index < self.count(arm)))
+                cells = np.argwhere(pending(arm.condition, arm.point, trials)).tolist()
+                prompts = self.item(arm, index).prompts if cells else []
+                for layer, strength, trial in cells:
+                    one = self.to_pass(
+                        arm.settings, index, prompts[trial], chosen[layer], strengths[strength]
+                    )
+                    chunk.setdefault(one, []).append(
+                        (layer, strength, arm.condition, arm.point, first + trial)
+                    )
+            if len(chunk) >= _CHUNK:
+                yield chunk
+                chunk = {}
+        if chunk:
+            yield chunk

@@ -1,0 +1,47 @@
+"""What there is to choose from."""
+
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from selfprobe.design import protocols
+from selfprobe.design.model_names import SHORT_NAMES
+from selfprobe.design.settings import Settings, field_type, label
+
+
+def catalog() -> dict[str, Any]:
+    """The built-in protocols, the settings that all of them take, and the short names of models."""
+    common = _settings(Settings)
+    listed = {}
+    for name in protocols.built_in():
+        protocol, _ = protocols.find(name)
+        listed[name] = {
+            "question": protocol.question,
+            "conditions": protocol.conditions,
+            "strength": list(protocol.strength),
+            "layer": protocol.layer,
+            "settings": {
+                key: one for key, one in _settings(protocol.settings).items() if one != common.get(key)
+            },
+        }
+    return {"protocols": listed, "settings": common, "models": dict(SHORT_NAMES)}
+
+
+def _settings(kind: type[Settings]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "default": label(field.default),
+            "values": _values(field_type(kind, name)[0]),
+            "description": field.description,
+        }
+        for name, field in kind.model_fields.items()
+    }
+
+
+def _values(base: Any) -> str:
+    if get_origin(base) is tuple:
+        return f"{_values(get_args(base)[0])}; join with +"
+    if get_origin(base) is Literal:
+        return ", ".join(get_args(base))
+    return {bool: "true, false", int: "a whole number", float: "a number", str: "a name", Path: "a path"}.get(
+        base, "text"
+    )

@@ -1,0 +1,63 @@
+"""Choosing a device, a dtype and a batch size."""
+
+import psutil
+import torch
+
+from selfprobe.errors import InputError
+
+_ROOM = 0.8
+"""The share of memory that weights may take; the rest is for activations."""
+
+
+def pick_device(asked: str) -> str:
+    """A torch device name. Plain "cuda" may come to mean several GPUs."""
+    here = ["cpu"]
+    if torch.backends.mps.is_available():
+        here = ["mps", *here]
+    if torch.cuda.is_available():
+        here = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count())), *here]
+    if asked != "auto" and asked not in here:
+        raise InputError(f"There is no device {asked!r} here. Choose from: auto, {', '.join(here)}.")
+    return here[0] if asked == "auto" else asked
+
+
+def pick_dtype(asked: str, device: str, parameters: int) -> str:
+    """Half precision on CUDA. Elsewhere it is slow or patchy, so float32 unless that would not fit."""
+    if asked != "auto":
+        return asked
+    if device.startswith("cuda"):
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return "float32" if 4 * parameters < _ROOM * psutil.virtual_memory().total else "bfloat16"
+
+
+def device_map(device: str, weight_bytes: int) -> str:
+    """The freest GPU if the weights fit on it; otherwise "auto", with which accelerate spreads them."""
+    if device != "cuda":
+        return device
+    free = [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
+    return f"cuda:{free.index(max(free))}" if weight_bytes < _ROOM * max(free) else "auto"
+
+
+def batch_tokens(devices: set[torch.device], width: int) -> int:
+    """Tokens for one forward pass. A CPU gains nothing past about a thousand."""
+    gpus = [device for device in devices if device.type == "cuda"]
+    if not gpus:
+        return 4096 if any(device.type == "mps" for device in devices) else 1280
+    free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
+    # The MLP's activations and an edit's int64 draws come to about 100 bytes a channel at their peak.
+    return max(1024, min(16384, free // (200 * width)))
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """CUDA has a class for it; MPS, the CPU allocator and NDIF say it in words."""
+    said = str(error).lower()
+    phrases = ("out of memory", "outofmemory", "can't allocate memory", "not enough memory")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(one in said for one in phrases)
+
+
+def release() -> None:
+    """Hand freed memory back to the accelerator."""
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+    elif torch.backends.mps.is_available():
+        torch.mps.empty_cache()

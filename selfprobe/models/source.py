@@ -1,0 +1,178 @@
+"""A model's name resolved to its config, tokenizer and edit sites. No weights are loaded here."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import errors, hf_hub_download
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from selfprobe.design.model_names import SHORT_NAMES
+from selfprobe.errors import InputError, first_line, unknown
+from selfprobe.hashing import digest
+from selfprobe.models.sites import Layout, layout
+
+_WEIGHTS = (".safetensors", ".bin")
+_ADAPTER = "adapter_config.json"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A local folder or a Hub repository. `revision` is as typed, and `commit` is what it meant."""
+
+    name: str
+    revision: str | None
+    commit: str | None
+    config_file: Path
+
+    def fingerprint(self) -> str:
+        """The commit, or for a folder a hash of its weights, config, tokenizer and template."""
+        if self.commit:
+            return self.commit
+        kept = (*_WEIGHTS, ".jinja", "config.json", "tokenizer.json")
+        files = sorted(path for path in self.config_file.parent.iterdir() if path.name.endswith(kept))
+        with ThreadPoolExecutor() as threads:
+            return "files:" + digest(list(threads.map(_file_hash, files)))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model, as far as it can be known without its weights."""
+
+    label: str
+    tokenizer: Any
+    layout: Layout
+    commit: str
+    parameters: int
+    place: Place | None = None
+    adapter: Place | None = None
+    config: Any = None
+    loaded: Any = None
+    """The nnsight model, if the user passed one."""
+
+
+def resolve(model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:
+    if not isinstance(model, str):
+        return _from_loaded(model)
+    place, adapter = _locate(model, needs_weights), None
+    try:
+        if place.config_file.name == _ADAPTER:
+            if find_spec("peft") is None:
+                raise InputError(f'{model} is a PEFT adapter. Run `pip install ".[peft]"` in the checkout.')
+            adapter, settings = place, json.loads(place.config_file.read_text(encoding="utf-8"))
+            base = str(settings.get("base_model_name_or_path"))
+            place = _locate(
+                f"{base}@{settings['revision']}" if settings.get("revision") else base, needs_weights
+            )
+        # An explicit False also stops transformers from asking on the terminal.
+        trust = {"trust_remote_code": bool(trust_remote_code)}
+        config = AutoConfig.from_pretrained(place.name, revision=place.commit, **trust)
+        words = adapter if adapter and _file(adapter, "tokenizer_config.json") else place
+        tokenizer = AutoTokenizer.from_pretrained(words.name, revision=words.commit, **trust)
+        with torch.device("meta"):
+            skeleton = AutoModelForCausalLM.from_config(
+                config, attn_implementation=attention(config), **trust
+            )
+    except InputError:
+        raise
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{model} needs to run code from its repository. If you have read and trust that code, "
+                "pass --trust-remote-code."
+            ) from None
+        raise InputError(f"Cannot read {model} as a causal language model: {first_line(error)}") from error
+    return Source(
+        label=model,
+        tokenizer=tokenizer,
+        layout=layout(skeleton, model),
+        commit="+".join(one.fingerprint() for one in (place, adapter) if one),
+        parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
+        place=place,
+        adapter=adapter,
+        config=config,
+    )
+
+
+def attention(config: Any) -> str | None:
+    """The attention code to ask for, or None for the default. Only the eager one caps Gemma 2's scores."""
+    return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _file(place: Place, name: str) -> bool:
+    if place.commit is None:
+        return (place.config_file.parent / name).exists()
+    try:
+        hf_hub_download(place.name, name, revision=place.commit)
+    except errors.EntryNotFoundError:
+        return False
+    return True
+
+
+def _locate(model: str, needs_weights: bool) -> Place:
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        found = [folder / name for name in (_ADAPTER, "config.json") if (folder / name).is_file()]
+        if found and (not needs_weights or any(path.suffix in _WEIGHTS for path in folder.iterdir())):
+            return Place(str(folder), None, None, found[0])
+        # A folder that merely shares a short name, such as an output folder called gpt2, hides nothing.
+        if model not in SHORT_NAMES:
+            missing = "weights" if found else "config.json"
+            raise InputError(f"The folder {model} has no {missing}. Give one written by save_pretrained.")
+    name, _, revision = model.partition("@")
+    name = SHORT_NAMES.get(name, name)
+    try:
+        try:
+            path = Path(hf_hub_download(name, "config.json", revision=revision or None))
+        except errors.EntryNotFoundError:
+            path = Path(hf_hub_download(name, _ADAPTER, revision=revision or None))
+    except errors.GatedRepoError:
+        raise InputError(
+            f"{name} is gated, and even a remote run needs its tokenizer. Ask for access at "
+            f"https://huggingface.co/{name}, then run `hf auth login`."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise InputError(f"{name} has no revision {revision!r}. Name a branch, tag or commit.") from None
+    except (errors.HFValidationError, errors.EntryNotFoundError, OSError) as error:
+        if "/" not in name:
+            raise unknown("model", model, SHORT_NAMES, ", or a Hub id (owner/name), or a folder") from None
+        raise InputError(
+            f"Unknown model {model!r}: it is not a folder, not in the cache, and the Hugging Face Hub did "
+            f"not serve it ({type(error).__name__}). Check the spelling and the network, and for a "
+            "private or gated model run `hf auth login`."
+        ) from None
+    return Place(name, revision or None, path.parent.name, path)
+
+
+def _from_loaded(model: Any) -> Source:
+    module, tokenizer = getattr(model, "_module", None), getattr(model, "tokenizer", None)
+    if module is None or tokenizer is None:
+        raise InputError(
+            f"model must be a name, a folder or an nnsight model with a tokenizer, not a "
+            f'{type(model).__name__}. Use nnsight.TransformersModel(model, tokenizer=..., task="text-generation").'
+        )
+    label = model.repo_id or type(module).__name__
+    if model.dispatched:
+        commit = "memory:" + digest([_sketch(p) for p in module.parameters()], tokenizer.chat_template)
+    else:
+        commit = _locate(f"{label}@{model.revision}" if model.revision else label, False).fingerprint()
+    parameters = sum(parameter.numel() for parameter in module.parameters())
+    return Source(label, tokenizer, layout(module, label), commit, parameters, loaded=model)
+
+
+def _sketch(parameter: torch.Tensor) -> str:
+    """A hash of a few thousand evenly spread weights: enough to notice training, at no cost in time."""
+    if parameter.is_meta:
+        return ""
+    flat = parameter.detach().flatten()
+    return hashlib.sha256(flat[:: len(flat) // 4096 | 1].float().cpu().numpy().tobytes()).hexdigest()

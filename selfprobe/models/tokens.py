@@ -1,0 +1,156 @@
+"""Trials as one model's tokens: the prompt, the tokens of each span, and the token of each option."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from selfprobe.design.trial import Trial
+from selfprobe.errors import InputError
+from selfprobe.models.chat import Chat, Range, Rendered
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A trial in tokens. `spans` are token ranges, and `characters` the same spans within `text`."""
+
+    trial: Trial
+    text: str
+    tokens: tuple[int, ...]
+    spans: tuple[Range, ...]
+    characters: tuple[Range, ...]
+    options: tuple[int, ...]
+    variants: tuple[tuple[int, ...], ...]
+    """For each option, the tokens that spell it in any case, with or without a space."""
+
+
+class Encoder:
+    """Tokenizes as the model's own tokenizer does, except that a turn's text never becomes a chat token."""
+
+    def __init__(self, tokenizer: Any, name: str) -> None:
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise InputError(f"{name} has no tokenizer.json, which is needed to place spans. Add one.")
+        self._tokenizer, self._name = tokenizer, name
+        self._chat = Chat(tokenizer, name)
+        # Some vocabularies add runs of spaces this way; those are ordinary text.
+        self._reserved = {i for i, token in tokenizer.added_tokens_decoder.items() if token.content.strip()}
+        self._encode = lru_cache(256)(self._encode_text)
+        self._options = lru_cache(1024)(self._find_options)
+        bare, wrapped = self._ids("a"), tokenizer("a")["input_ids"]
+        if not bare or len(tokenizer) <= len(self._reserved):
+            raise InputError(f"{name} has no tokenizer files. Save its tokenizer beside it.")
+        # A chat template writes its own BOS token; a base model gets the tokenizer's.
+        self._start = [] if self._chat.templated else wrapped[: wrapped.index(bare[0])]
+
+    def count(self, sentence: str) -> int:
+        """The length of a sentence that follows a label and a space."""
+        return sum(stop > 2 for _, stop in self._encode_text(f": {sentence}")[1])
+
+    def decode(self, token: int) -> str:
+        return str(self._tokenizer.decode([token]))
+
+    def prompt(self, trial: Trial, system: str | None) -> Prompt:
+        rendered = self._chat.render(trial.turns, system)
+        ids, offsets = self._tokens(rendered)
+        start, _ = rendered.contents[-1]
+        # Only the end of the text can merge with an answer, so options are resolved once per prefill.
+        tail = rendered.text[max(min(start, len(rendered.text)) - 1, len(rendered.text) - 80) :]
+        gap, options, variants = self._options(tail, tuple(trial.options))
+        shift = len(self._start)
+        spans = [self._span(rendered.text, offsets, span) for span in rendered.spans]
+        return Prompt(
+            trial=trial,
+            text=rendered.text + " " * bool(gap),
+            tokens=(*self._start, *ids, *gap),
+            spans=tuple((first + shift, stop + shift) for first, stop in spans),
+            characters=tuple(rendered.spans),
+            options=options,
+            variants=variants,
+        )
+
+    def _encode_text(self, text: str) -> tuple[list[int], list[Range]]:
+        encoding = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        return encoding["input_ids"], encoding["offset_mapping"]
+
+    def _ids(self, text: str) -> list[int]:
+        return self._encode(text)[0]
+
+    @cached_property
+    def _plain(self) -> Tokenizer:
+        """The same tokenizer with no chat tokens."""
+        spec = json.loads(self._tokenizer.backend_tokenizer.to_str())
+        spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] not in self._reserved]
+        return Tokenizer.from_str(json.dumps(spec | {"truncation": None, "padding": None}))
+
+    def _tokens(self, rendered: Rendered) -> tuple[list[int], list[Range]]:
+        ids, offsets = self._encode(rendered.text)
+        reserved = [index for index, token in enumerate(ids) if token in self._reserved]
+        genuine = [index for index in reserved if not _in_a_turn(rendered, offsets[index])]
+        if genuine == reserved:
+            return ids, offsets
+        tokens: list[tuple[int, Range]] = []
+        at = 0
+        for index in [*genuine, None]:
+            stop = len(rendered.text) if index is None else offsets[index][0]
+            piece = self._plain.encode(rendered.text[at:stop], add_special_tokens=False)
+            tokens += [(t, (at + a, at + b)) for t, (a, b) in zip(piece.ids, piece.offsets, strict=True)]
+            if index is not None:
+                tokens.append((ids[index], offsets[index]))
+                at = offsets[index][1]
+        return [token for token, _ in tokens], [offset for _, offset in tokens]
+
+    def _span(self, text: str, offsets: list[Range], span: Range) -> Range:
+        start, stop = span
+        inside = [index for index, (first, last) in enumerate(offsets) if first < stop and last > start]
+        if not inside or start == stop:
+            raise InputError(f"The span {text[start:stop]!r} has no tokens. Give it some text.")
+        first, last = offsets[inside[0]][0], offsets[inside[-1]][1]
+        if stray := (text[first:start] + text[stop:last]).strip():
+            raise InputError(
+                f"Under the tokenizer of {self._name}, the span {text[start:stop]!r} shares a token with "
+                f"{stray!r}, which an edit must not touch. Put a space before a span and a line break after it."
+            )
+        return inside[0], inside[-1] + 1
+
+    def _after(self, context: str, text: str) -> list[int]:
+        """The tokens that `text` adds to `context`; none if it changes the context's own."""
+        before, after = self._ids(context), self._ids(context + text)
+        return after[len(before) :] if after[: len(before)] == before else []
+
+    def _find_options(
+        self, tail: str, options: tuple[str, ...]
+    ) -> tuple[list[int], tuple[int, ...], tuple[tuple[int, ...], ...]]:
+        """Tokens that all options begin with (a lone space, or none), each one's token, and its variants."""
+        space = "" if tail[-1:].isspace() or tail.endswith((*"([{\"'*>",)) else " "
+        spelled = [self._after(tail, space + option) for option in options]
+        gap = self._after(tail, space)
+        if not all(len(one) > len(gap) and one[: len(gap)] == gap for one in spelled):
+            gap = []
+        for option, one in zip(options, spelled, strict=True):
+            if len(one) != len(gap) + 1 or spelled.count(one) > 1:
+                raise InputError(
+                    f"After {tail[-30:]!r}, the option {option!r} is not one token of its own under the "
+                    f"tokenizer of {self._name}. Use letters, or short common words, as options."
+                )
+        exact = tuple(one[-1] for one in spelled)
+        found = [self._variants(option) - set(exact) for option in options]
+        shared = {token for one in found for token in one if sum(token in other for other in found) > 1}
+        return (
+            gap,
+            exact,
+            tuple((token, *sorted(one - shared)) for token, one in zip(exact, found, strict=True)),
+        )
+
+    def _variants(self, option: str) -> set[int]:
+        forms = {option, option.lower(), option.upper(), option.capitalize()}
+        spelled = [self._after("\n", space + form) for form in forms for space in ("", " ")]
+        return {one[0] for one in spelled if len(one) == 1}
+
+
+def _in_a_turn(rendered: Rendered, token: Range) -> bool:
+    # Some chat tokens swallow the spaces beside them, which may be a turn's.
+    return any(
+        rendered.text[max(start, token[0]) : min(stop, token[1])].strip() for start, stop in rendered.contents
+    )

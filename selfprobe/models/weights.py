@@ -1,0 +1,90 @@
+"""Loading a model as an nnsight model, with its weights or (for NDIF) without."""
+
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from nnsight import TransformersModel
+from torch import nn
+from transformers import AutoModelForCausalLM
+
+from selfprobe.errors import InputError, RunError, first_line
+from selfprobe.models import hardware
+from selfprobe.models.source import Source, attention
+
+
+class Float32Head(nn.Linear):
+    """A head that computes in float32. bfloat16 logits near 20 are 0.125 apart, so options would tie."""
+
+    def __init__(self, head: nn.Linear) -> None:
+        super().__init__(head.in_features, head.out_features, head.bias is not None, device="meta")
+        for name, parameter in head.named_parameters():
+            setattr(self, name, nn.Parameter(parameter.detach().float(), requires_grad=False))
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return super().forward(input.to(self.weight))
+
+
+def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> Any:
+    assert source.place is not None
+    kind = getattr(torch, dtype)
+    placement = hardware.device_map(device, source.parameters * kind.itemsize)
+    try:
+        module, report = AutoModelForCausalLM.from_pretrained(
+            source.place.name,
+            revision=source.place.commit,
+            dtype=kind,
+            device_map=placement,
+            attn_implementation=attention(source.config),
+            trust_remote_code=trust_remote_code,
+            output_loading_info=True,
+        )
+        if report["missing_keys"]:
+            raise InputError(
+                f"{source.label} has no weights for {sorted(report['missing_keys'])[0]}, which would be left "
+                "random. Use a complete checkpoint of a causal language model."
+            )
+        adapter = source.adapter
+        folder = adapter and (
+            snapshot_download(adapter.name, revision=adapter.commit, allow_patterns="adapter_*")
+            if adapter.commit
+            else adapter.name
+        )
+        _widen_head(module)
+        # Left to itself, the pipeline inside nnsight would move the model to the first accelerator.
+        stay = {} if getattr(module, "hf_device_map", None) else {"device": module.device}
+        model = TransformersModel(
+            module, task="text-generation", tokenizer=source.tokenizer, peft=folder, **stay
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        fix = " Try --dtype bfloat16, a smaller model or --remote." if hardware.out_of_memory(error) else ""
+        raise RunError(f"Could not load the weights of {source.label}: {first_line(error)}{fix}") from error
+    return model
+
+
+def _widen_head(module: Any) -> None:
+    head = module.get_output_embeddings()
+    if type(head) is nn.Linear and head.weight.dtype != torch.float32 and not head.weight.is_meta:
+        try:
+            module.set_output_embeddings(Float32Head(head))
+        except RuntimeError as error:
+            if not hardware.out_of_memory(error):
+                raise
+
+
+def weightless(source: Source, trust_remote_code: bool) -> Any:
+    """The model's structure alone, which is all that a client of NDIF needs."""
+    if source.loaded is not None:
+        return source.loaded
+    assert source.place is not None
+    extra = {"attn_implementation": attention(source.config), "trust_remote_code": trust_remote_code}
+    return TransformersModel(
+        source.place.name,
+        revision=source.place.revision,
+        task="text-generation",
+        tokenizer=source.tokenizer,
+        peft=source.adapter and source.adapter.name,
+        **{name: value for name, value in extra.items() if value},
+    )

@@ -1,0 +1,75 @@
+"""Looking at a run without making it: its prompts, its size, and batches for a user's own trace."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from selfprobe.design.protocols import Protocol
+from selfprobe.design.request import parse
+from selfprobe.errors import InputError
+
+Name = str | os.PathLike[str] | Protocol
+
+
+def trials(protocol: Name, **options: Any) -> Iterator[dict[str, Any]]:
+    """Each trial that `run(protocol, **options)` would make, as `selfprobe trials --json` prints it."""
+    request = parse(protocol, **options)
+    from selfprobe.survey import prepare
+
+    for work in prepare(request, needs_weights=False):
+        for arm in work.arms:
+            for item in work.checked_items(arm):
+                for number, prompt in enumerate(item.prompts, item.number * len(item.prompts)):
+                    yield work.describe(arm, item, prompt, number)
+
+
+def estimate(protocol: Name, **options: Any) -> list[dict[str, Any]]:
+    """For each model, the trials, tokens and NDIF jobs of `run(protocol, **options)` from scratch."""
+    request = parse(protocol, **options)
+    from selfprobe.cube.recorder import Recorder
+    from selfprobe.engine import jobs
+    from selfprobe.engine.plan import plan, tokens_in
+    from selfprobe.survey import planned_cube, prepare
+
+    works = prepare(request, needs_weights=False)
+    cube = planned_cube(request, works)
+    sizes = []
+    for work in works:
+        size = dict.fromkeys(("trials", "passes", "prompt_tokens", "tokens"), 0)
+        limits, room, count = jobs.first_limits(work, shares=True), 0, 1  # the first job is the proof
+        for chunk in work.chunks(Recorder(cube, request, work.source.label, work.layers).pending):
+            size["trials"] += sum(map(len, chunk.values()))
+            size["passes"] += len(chunk)
+            size["prompt_tokens"] += sum(len(one.tokens) * len(slots) for one, slots in chunk.items())
+            for rows in plan(chunk, limits, work.source.layout, work.record):
+                if room <= 0:
+                    room, count = jobs.JOB_TOKENS, count + 1
+                room -= tokens_in(rows)
+                size["tokens"] += tokens_in(rows) * (2 if "impact" in work.record else 1)
+        sizes.append({"model": work.source.label, **size, "jobs": count if request.where.remote else 0})
+    return sizes
+
+
+def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[dict[str, Any]]:
+    """One cell's trials, for `apply_edits` in a trace of your own, with the draws that `run` would use.
+
+    Each batch has `inputs` for `model.trace(**inputs)`, and `trials`, as `trials()` describes them. Row i
+    is trial i, padded on the right, so its answer is read at `len(trial["token_ids"]) - 1`.
+    """
+    request = parse(protocol, batch_size=batch_size, **options)
+    import torch
+
+    from selfprobe.engine.batch import lay_out
+    from selfprobe.survey import prepare
+
+    work, *others = prepare(request, needs_weights=False)
+    if others or len(work.arms) * len(work.layers) * len(request.strengths) > 1:
+        raise InputError("batches() makes one cell. Give one model, layer, strength, condition and setting.")
+    [arm], [layers], [strength] = work.arms, work.layers.values(), request.strengths
+    prompts = [(item, prompt) for item in work.checked_items(arm) for prompt in item.prompts]
+    for start in range(0, len(prompts), batch_size):
+        some = prompts[start : start + batch_size]
+        rows = [[(work.to_pass(arm.settings, item.number, one, layers, strength), 0)] for item, one in some]
+        batch = lay_out(rows, work.source.layout)
+        described = [work.describe(arm, item, one, number) for number, (item, one) in enumerate(some, start)]
+        yield batch | {"inputs": {"input_ids": torch.tensor(batch["tokens"])}, "trials": described}

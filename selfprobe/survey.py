@@ -1,0 +1,112 @@
+"""Everything that happens before any weights are loaded: every prompt is built and checked once."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+
+from selfprobe.cube import schema
+from selfprobe.cube.combine import record_provenance
+from selfprobe.cube.recorder import Recorder
+from selfprobe.design.request import Request
+from selfprobe.design.settings import label
+from selfprobe.engine.work import Work
+from selfprobe.errors import InputError
+from selfprobe.hashing import digest
+from selfprobe.models.source import resolve
+
+log = logging.getLogger(__name__)
+
+MAX_READINGS = 20_000_000
+
+
+def prepare(request: Request, needs_weights: bool) -> list[Work]:
+    """The work of each model."""
+    trust = request.where.trust_remote_code
+    works = [Work(request, resolve(model, trust, needs_weights)) for model in request.models]
+    if len({work.source.label for work in works}) < len(works):
+        raise InputError("Two of the models have the same name. Set a different `repo_id` on each.")
+    return works
+
+
+def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
+    """A cube with every trial of the request described and planned, and none done."""
+    # `each` gives a deeper model more labels, and its order is the natural one.
+    deepest_first = sorted(works, key=lambda work: -len(work.layers))
+    layers = list(dict.fromkeys(name for work in deepest_first for name in work.layers))
+    axes: dict[str, Sequence[Any]] = {
+        "model": [work.source.label for work in works],
+        "layer": layers,
+        "strength": request.strengths,
+        "condition": request.conditions,
+        **request.grid.swept,
+    }
+    size = len(works) * len(layers) * len(request.strengths) * len(request.conditions)
+    size *= len(request.grid.points) * request.trials
+    if size > MAX_READINGS:
+        raise InputError(
+            f"This grid has {size:,} trials; the limit for one cube is {MAX_READINGS:,}. Split it."
+        )
+    facts = [
+        [
+            (arm, item.number * len(item.prompts) + offset, work.facts(item, prompt))
+            for arm in work.arms
+            for item in work.checked_items(arm)
+            for offset, prompt in enumerate(item.prompts)
+        ]
+        for work in works
+    ]
+    sizes = {
+        "trial": 1 + max(trial for some in facts for _, trial, _ in some),
+        "option": max(len(one["option_token"]) for some in facts for _, _, one in some),
+        "span": max(1, *(len(one["sentence"]) for some in facts for _, _, one in some)),
+        "lens_layer": max(len(work.source.layout["blocks"]) for work in works),
+    }
+    cube = schema.empty(axes, request.grid.fixed, sizes, works[0].record)
+    for work, some in zip(works, facts, strict=True):
+        recorder = Recorder(cube, request, work.source.label, work.layers)
+        recorder.describe_layers(len(work.source.layout["blocks"]))
+        record_provenance(cube, work.source.label, {"commit": work.source.commit})
+        for arm, trial, one in some:
+            recorder.plan(arm.condition, arm.point, trial, one)
+    protocol = request.protocol
+    cube.attrs |= {"protocol": protocol.name, "question": protocol.question, "scores": protocol.scores}
+    cube.attrs["seed"] = request.seed
+    settings = {name: request.grid.swept.get(name, label(value)) for name, value in request.grid.points[0]}
+    schema.set_attribute(cube, "settings", settings)
+    schema.set_attribute(cube, "conditions", protocol.conditions)
+    schema.set_attribute(cube, "hashes", {k: v for work in works for k, v in sorted(work.hashes.items())})
+    schema.set_attribute(cube, "tokens", {})
+    _note_surprises(request, works[0], cube)
+    return cube
+
+
+def versions() -> str:
+    return ", ".join(f"{name} {version(name)}" for name in ("selfprobe", "nnsight", "transformers", "torch"))
+
+
+def default_name(request: Request, cube: xr.Dataset) -> str:
+    """A file name that changes with whatever affects the readings, and with nothing else."""
+    coordinates = {name: cube[name].values.tolist() for name in (*schema.AXES, "commit")}
+    attributes = [cube.attrs[name] for name in ("seed", "settings", "hashes")]
+    run = digest(coordinates, attributes, cube.sizes["trial"], request.where.remote, request.where.dtype)
+    return f"{request.protocol.name}-{run[:10]}.nc"
+
+
+def _note_surprises(request: Request, work: Work, cube: xr.Dataset) -> None:
+    rounded = defaultdict(list)
+    for arm in work.arms:
+        if request.trials % work.size(arm):
+            rounded[work.size(arm) * work.count(arm)].append(arm.name)
+    for trials, names in rounded.items():
+        which = ", ".join(dict.fromkeys(names))
+        log.warning("Rounded %d trials up to %d for %s, to make whole items.", request.trials, trials, which)
+    kinds = set(cube["span_perturbation"].values.flat) - {""}
+    own = any(point.noise_strength is not None for point in request.grid.points)
+    if kinds and "noise" not in kinds and (own or "noise_scale" in request.grid.swept):
+        log.warning("No trial has noise, so noise_strength and noise_scale change nothing.")
+    if kinds == {"noise"} and own and len(request.strengths) > 1:
+        log.warning("Every edit is noise, whose strength noise_strength sets, so strength changes nothing.")
