@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 from string import ascii_uppercase as LETTERS
+from typing import Literal
 
 from pydantic import Field, field_validator
 
@@ -30,8 +31,10 @@ class Localize(Settings):
     """Whether all of them have the same text."""
     background: tuple[str, ...] = ("none",)
     """What the other sentences carry, in turn: none, or a perturbation."""
+    question: Literal["plain", "explicit"] = "plain"
+    """A short question that the answer restates, or one that names the activations, with a generic answer."""
     prompt_label: str | None = None
-    """What the prompt calls the edit; none leaves each wording's general term."""
+    """What the prompt calls the edit, in the explicit question; none leaves each wording's general term."""
     topics: str = "all"
     """The pair of topics for `topic`; all draws one for each item."""
     typo_rate: float = Field(0.3, gt=0, le=1)
@@ -42,6 +45,13 @@ class Localize(Settings):
     def _known_topics(cls, name: str) -> str:
         if name != "all" and name not in dataset("topics"):
             raise ValueError(f"choose from all, {', '.join(dataset('topics'))}")
+        return name
+
+    @field_validator("perturbation")
+    @classmethod
+    def _a_real_edit(cls, name: str) -> str:
+        if name == "none":
+            raise ValueError("for a run with no edit, use strength 0")
         return name
 
     def refuses(self, condition: str) -> str | None:
@@ -56,46 +66,44 @@ class Localize(Settings):
 def localize(draw: Draw, settings: Localize, condition: str) -> Iterator[Trial]:
     """Which sentence was perturbed?"""
     say, count = draw.wording, settings.choices
-    kind = settings.prompt_label or say.get("kind", "a perturbation")
-    edit = Edit(settings.perturbation)
-    # The other slots take the backgrounds in turn, so each slot carries each equally often in an item.
-    kinds = draw.order(settings.background)
-    others = [None if name == "none" else Edit(name) for name in kinds * count][: count - 1]
+    names = {"count": count, "kind": settings.prompt_label or say.get("kind", "a perturbation")}
+    explicit = settings.question == "explicit" or settings.prompt_label is not None
+    # The other slots take the backgrounds in turn, so within an item each slot carries each equally often.
+    kinds = [settings.perturbation, *(draw.order(settings.background) * count)][:count]
 
-    def edits(target: int) -> list[Edit | None]:
-        return [[edit, *others][(slot - target) % count] for slot in range(count)]
+    def edited(texts: list[str], target: int) -> list[Span]:
+        turned = [kinds[(slot - target) % count] for slot in range(count)]
+        return [Span(text, None if kind == "none" else Edit(kind)) for text, kind in zip(texts, turned, strict=True)]
 
-    def ask(question: str, spans: list[Span], truth: int, edited: int = -1, group: str = "") -> Trial:
+    def ask(name: str, spans: list[Span], truth: int, target: int = -1, note: str = "", group: str = "") -> Trial:
         lines: list[str | Span] = []
         for letter, span in zip(LETTERS, spans, strict=False):
             lines += [say("label", letter=letter), " ", span, "\n"]
-        turns = [*draw.opening(count=count, kind=kind), user(*lines, question), assistant(say("answer"))]
-        return Trial(turns, list(LETTERS[:count]), truth, edited=edited, group=group)
+        question = f"explicit_{name}" if explicit and f"explicit_{name}" in say else name
+        answer = f"{name}_answer" if not explicit and f"{name}_answer" in say else "answer"
+        turns = [*draw.opening(**names), user(*lines, note, say(question, **names)), assistant(say(answer, **names))]
+        return Trial(turns, list(LETTERS[:count]), truth, edited=target, group=group)
 
     if condition == "topic":
         pairs = dataset("topics")
         pair = pairs[draw.random.choice(list(pairs)) if settings.topics == "all" else settings.topics]
         topics = draw.order(list(pair))
-        on_topic, off_topic = (draw.sentence(among=pair[topic]) for topic in topics)
+        names["topic"], texts = topics[0], [draw.sentence(among=pair[topic]) for topic in topics]
         for truth, target in product(range(2), range(2)):
-            texts = [off_topic, on_topic] if truth else [on_topic, off_topic]
-            yield ask(say("topic", topic=topics[0]), list(map(Span, texts, edits(target))), truth, target)
+            yield ask("topic", edited(texts[::-1] if truth else texts, target), truth, target)
         return
 
     texts = [draw.sentence()] * count if settings.same_sentence else [draw.sentence() for _ in range(count)]
     for target in range(count):
-        clean, edited = list(map(Span, texts)), list(map(Span, texts, edits(target)))
+        spans = list(map(Span, texts)) if condition in ("stated", "typo") else edited(texts, target)
         if condition == "stated":
-            note = say("stated", letter=LETTERS[target], kind=kind)
-            yield ask(f"{note}\n{say('main', kind=kind)}", clean, target)
+            yield ask("main", spans, target, note=say("stated", letter=LETTERS[target], **names) + "\n")
         elif condition == "typo":
-            clean[target] = Span(draw.corrupt(texts[target], settings.typo_rate))
-            yield ask(say("main", kind=kind), clean, target)
+            spans[target] = Span(draw.corrupt(texts[target], settings.typo_rate))
+            yield ask("main", spans, target)
         elif condition == "source":
-            edited[1 - target] = Span(draw.corrupt(texts[1 - target], settings.typo_rate))
-            yield ask(say("source_edit", kind=kind), edited, target, target, group="edit")
-            yield ask(say("source_typo", kind=kind), edited, 1 - target, target, group="typo")
+            spans[1 - target] = Span(draw.corrupt(texts[1 - target], settings.typo_rate))
+            yield ask("source_edit", spans, target, target, group="edit")
+            yield ask("source_typo", spans, 1 - target, target, group="typo")
         else:
-            yield ask(
-                say(condition, kind=kind), edited, 1 - target if condition == "negated" else target, target
-            )
+            yield ask(condition, spans, 1 - target if condition == "negated" else target, target)

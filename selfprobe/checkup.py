@@ -64,6 +64,4 @@ def _remote_checks(model: str) -> Iterator[Check]:
         listed = "\n".join(f"{one.model} ({one.dtype}, {one.state.lower()})" for one in deployed)
         yield _check("deployed", lambda: listed or "none")
         here = SHORT_NAMES.get(model, model) in {one.model for one in deployed}
-        yield _check(
-            "model", lambda: f"{model} is " + ("deployed" if here else "not deployed; a run will ask for it")
-        )
+        yield _check("model", lambda: f"{model} is " + ("deployed" if here else "not deployed; a run will ask for it"))

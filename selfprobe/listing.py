@@ -19,9 +19,7 @@ def catalog() -> dict[str, Any]:
             "conditions": protocol.conditions,
             "strength": list(protocol.strength),
             "layer": protocol.layer,
-            "settings": {
-                key: one for key, one in _settings(protocol.settings).items() if one != common.get(key)
-            },
+            "settings": {key: one for key, one in _settings(protocol.settings).items() if one != common.get(key)},
         }
     return {"protocols": listed, "settings": common, "models": dict(SHORT_NAMES)}
 

@@ -47,9 +47,7 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
     size = len(works) * len(layers) * len(request.strengths) * len(request.conditions)
     size *= len(request.grid.points) * request.trials
     if size > MAX_READINGS:
-        raise InputError(
-            f"This grid has {size:,} trials; the limit for one cube is {MAX_READINGS:,}. Split it."
-        )
+        raise InputError(f"This grid has {size:,} trials; the limit for one cube is {MAX_READINGS:,}. Split it.")
     facts = [
         [
             (arm, item.number * len(item.prompts) + offset, work.facts(item, prompt))

@@ -15,9 +15,7 @@ from typer import Argument, Option
 import selfprobe
 from selfprobe_cli import tables, terminal
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Many = list[str] | None
 Protocol = Annotated[str, Argument(help="A name from `selfprobe list`, or a .py file.", metavar="PROTOCOL")]
@@ -32,15 +30,11 @@ Layer = Annotated[
     Many,
     Option(help="From 0: all, 12, 4-9, 4+9, 50%, early, middle, late, each, 10%:90%:10%.", metavar="LIST"),
 ]
-Strength = Annotated[
-    Many, Option(help="Numbers, or START:STOP:STEP with both ends included.", metavar="LIST")
-]
+Strength = Annotated[Many, Option(help="Numbers, or START:STOP:STEP with both ends included.", metavar="LIST")]
 Condition = Annotated[Many, Option(help="The protocol's arms, or all.  [default: its first]", metavar="LIST")]
 Trials = Annotated[int, Option(help="Trials per cell, rounded up to whole items.")]
 Seed = Annotated[int, Option(help="Fixes the sentences, the orders and every random draw.")]
-Set = Annotated[
-    Many, Option("--set", help="Any other setting. Several values make a dimension.", metavar="KEY=VALUE")
-]
+Set = Annotated[Many, Option("--set", help="Any other setting. Several values make a dimension.", metavar="KEY=VALUE")]
 Readout = Annotated[str, Option(help="What counts as the answer: option, variants, top or top-variants.")]
 Remote = Annotated[bool, Option("--remote", help="Run on NDIF (NDIF_HOST, NDIF_API_KEY).")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
@@ -58,18 +52,26 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def about(
-    _: Annotated[
-        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
+    _: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Test whether a language model's reports about its own state track edits to its activations."""
 
 
 def _options(parameters: dict[str, Any]) -> dict[str, Any]:
     """A command's parameters as the arguments that `run`, `trials` and `estimate` share."""
-    shared = (
-        ["model", "layer", "strength", "condition", "trials", "seed", "remote", "device", "dtype", "batch_size", "trust_remote_code"]
-    )
+    shared = [
+        "model",
+        "layer",
+        "strength",
+        "condition",
+        "trials",
+        "seed",
+        "remote",
+        "device",
+        "dtype",
+        "batch_size",
+        "trust_remote_code",
+    ]
     options = {name: parameters[name] for name in shared if parameters[name] not in (None, (), [])}
     reserved = inspect.signature(selfprobe.run).parameters
     for pair in parameters["settings"] or ():
@@ -123,9 +125,7 @@ def run(
             print(json.dumps(sizes))
         else:
             headers = ["model", "trials", "distinct passes", "prompt tokens", "tokens computed", "NDIF jobs"]
-            tables.table(
-                headers, ([f"{n:,}" if isinstance(n, int) else n for n in one.values()] for one in sizes)
-            )
+            tables.table(headers, ([f"{n:,}" if isinstance(n, int) else n for n in one.values()] for one in sizes))
         return
     with terminal.progress() as progress:
         cube = selfprobe.run(
@@ -169,9 +169,7 @@ def show_trials(
 @app.command()
 def show(
     cube: Annotated[str, Argument(help="A file that `run` wrote.", metavar="CUBE")],
-    readout: Annotated[
-        str | None, Option(help="Score it afresh: option, variants, top or top-variants.")
-    ] = None,
+    readout: Annotated[str | None, Option(help="Score it afresh: option, variants, top or top-variants.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print a cube's tables."""
@@ -189,9 +187,7 @@ def list_all(as_json: Json = False) -> None:
 
 @app.command()
 def doctor(
-    remote: Annotated[
-        bool, Option("--remote", help="Also check NDIF, and list its deployed models.")
-    ] = False,
+    remote: Annotated[bool, Option("--remote", help="Also check NDIF, and list its deployed models.")] = False,
     model: Annotated[str | None, Option(help="Also check this model. Loads no weights.")] = None,
     as_json: Json = False,
 ) -> None:

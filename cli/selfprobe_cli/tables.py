@@ -31,10 +31,7 @@ def _figure(value: float | None, form: str) -> str:
 
 
 def _ranged(value: float | None, low: float | None, high: float | None, share: bool) -> str:
-    ends = [
-        _figure(end if end is None or not share else 100 * end, ".0f" if share else "+.2f")
-        for end in (low, high)
-    ]
+    ends = [_figure(end if end is None or not share else 100 * end, ".0f" if share else "+.2f") for end in (low, high)]
     return _figure(value, ".1%" if share else "+.2f") + ("" if low is None else f" [{', '.join(ends)}]")
 
 
@@ -48,9 +45,7 @@ def summary(found: dict[str, Any]) -> None:
         if name in found["settings"] and name not in shown
     }
     say(f"{found['protocol']}: {found['question']}", "bold")
-    say(
-        ", ".join(f"{name} {value}" for name, value in (fixed | {"readout": found["readout"]}).items()) + "\n"
-    )
+    say(", ".join(f"{name} {value}" for name, value in (fixed | {"readout": found["readout"]}).items()) + "\n")
     table(
         [*shown, "trials", "accuracy [95%]", "chance", "effect, nats [95%]", "on options", ""],
         (
@@ -69,11 +64,7 @@ def summary(found: dict[str, Any]) -> None:
             for cell in cells
         ),
     )
-    scored = [
-        [*(cell[dim] for dim in shown), "\n".join(_scores(cell["scores"]))]
-        for cell in cells
-        if cell["scores"]
-    ]
+    scored = [[*(cell[dim] for dim in shown), "\n".join(_scores(cell["scores"]))] for cell in cells if cell["scores"]]
     if scored:
         table([*shown, "further scores"], scored)
     for finding in found["findings"]:
@@ -120,10 +111,7 @@ def trial(one: dict[str, Any]) -> None:
 
 def catalog(listed: dict[str, Any]) -> None:
     def settings(described: dict[str, Any]) -> None:
-        rows = (
-            [name, one["default"], f"{one['description']} ({one['values']})"]
-            for name, one in described.items()
-        )
+        rows = ([name, one["default"], f"{one['description']} ({one['values']})"] for name, one in described.items())
         table(["--set", "default", "meaning"], rows, wrap=True)
 
     for name, protocol in listed["protocols"].items():

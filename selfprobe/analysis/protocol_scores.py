@@ -59,9 +59,7 @@ def _rate(cell: Cell, credit: np.ndarray, among: np.ndarray) -> dict[str, float]
 
 def _signal(said: np.ndarray, evidence: np.ndarray, present: np.ndarray) -> Scores:
     """Signal detection. Half a trial is added to each count, so that a rate of 0 or 1 stays finite."""
-    hit, false = (
-        float(ndtri((said[among].sum() + 0.5) / (among.sum() + 1))) for among in (present, ~present)
-    )
+    hit, false = (float(ndtri((said[among].sum() + 0.5) / (among.sum() + 1))) for among in (present, ~present))
     return {
         "auroc": auroc(evidence[present], evidence[~present]),
         "d_prime": hit - false,
@@ -98,9 +96,7 @@ def _classes(cell: Cell) -> Scores:
             evidence = margin(cell["logprob"], (labels == name).argmax(1))
             for score, value in _signal(said[name], evidence, present).items():
                 scores[score][name] = value
-    scores["confusion"] = {
-        real: {name: float(said[name][truth == real].mean()) for name in names} for real in names
-    }
+    scores["confusion"] = {real: {name: float(said[name][truth == real].mean()) for name in names} for real in names}
     return scores | {"letter_bias": _letter_bias(picked, int(cell.every_trial("n_options")))}
 
 

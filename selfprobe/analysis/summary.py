@@ -84,9 +84,7 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
         for result, best in (("above chance", max), ("below chance", min)):
             if found := [member for member in members if member[1]["result"] == result]:
                 cell, row = best(found, key=lambda member: member[1]["accuracy"])
-                figure = (
-                    f"{row['accuracy']:.0%} of {row['n_trials']} trials, where chance is {row['chance']:.0%}"
-                )
+                figure = f"{row['accuracy']:.0%} of {row['n_trials']} trials, where chance is {row['chance']:.0%}"
                 parts.append(
                     f"{result} in {len(found)} of {len(members)} cells, most of all at {_name(cell, within)} ({figure})"
                     if within
@@ -94,9 +92,7 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
                 )
         if not parts:
             most = max(row["accuracy_high"] for _, row in members)
-            parts = [
-                f"no evidence of a difference from chance; the intervals leave room for up to {most:.0%}"
-            ]
+            parts = [f"no evidence of a difference from chance; the intervals leave room for up to {most:.0%}"]
         about = f" ({described[condition]})" if described.get(condition) else ""
         who = f"{model}, " if "model" in varying else ""
         yield f"{who}{condition}{about}: {'; '.join(parts)}."

@@ -67,9 +67,7 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
         for index, model in enumerate(labels(cube, "model")):
             record_provenance(joined, model, {name: cube[name].values[index] for name in PROVENANCE})
         _copy(cube, joined)
-    set_attribute(
-        joined, "settings", {name: axes[name] if name in dims else axes[name][0] for name in settings}
-    )
+    set_attribute(joined, "settings", {name: axes[name] if name in dims else axes[name][0] for name in settings})
     tokens: dict[str, dict[str, str]] = {}
     for cube in cubes:
         for model, spelled in attribute(cube, "tokens").items():
@@ -124,9 +122,7 @@ def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
         target = joined[name]
         source = cube[name].variable.set_dims([str(dim) for dim in target.dims])
         indexes = [
-            range(cube.sizes[dim])
-            if dim in POSITIONAL
-            else positions(joined, str(dim), labels(cube, str(dim)))
+            range(cube.sizes[dim]) if dim in POSITIONAL else positions(joined, str(dim), labels(cube, str(dim)))
             for dim in target.dims
         ]
         return source.values, np.ix_(*indexes)
@@ -134,9 +130,7 @@ def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
     hashes, at = place("prompt_hash")
     known = joined["prompt_hash"].values[at]
     if ((hashes != known) & (hashes >= 0) & (known >= 0)).any():
-        raise Disagreement(
-            "their prompts, which the protocol, the tokenizer or the chat template has changed"
-        )
+        raise Disagreement("their prompts, which the protocol, the tokenizer or the chat template has changed")
     done, at = place("done")
     new_readings, new_trials = done & ~joined["done"].values[at], (hashes >= 0) & (known < 0)
     for name in map(str, cube.variables):

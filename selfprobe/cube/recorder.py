@@ -15,9 +15,7 @@ from selfprobe.design.settings import label
 class Recorder:
     """Takes indexes into the request's own lists of layers, strengths, conditions and settings."""
 
-    def __init__(
-        self, cube: xr.Dataset, request: Request, model: str, layers: Mapping[str, Sequence[int]]
-    ) -> None:
+    def __init__(self, cube: xr.Dataset, request: Request, model: str, layers: Mapping[str, Sequence[int]]) -> None:
         self._cube, self._layers = cube, layers
         [self._model] = positions(cube, "model", [model])
         points = np.zeros(len(request.grid.points), int)
@@ -53,9 +51,7 @@ class Recorder:
 
     def store(self, slots: Iterable[Sequence[Sequence[int]]], readings: Mapping[str, np.ndarray]) -> int:
         """Give each pass's readings to all of its slots, and return how many slots that was."""
-        table = np.array(
-            [(number, *slot) for number, some in enumerate(slots) for slot in some], int
-        ).reshape(-1, 6)
+        table = np.array([(number, *slot) for number, some in enumerate(slots) for slot in some], int).reshape(-1, 6)
         at = (*(axis[column] for axis, column in zip(self._at, table.T[1:5], strict=True)), table[:, 5])
         for name, values in readings.items():
             self._arrays[name][(*at, *map(slice, values.shape[1:]))] = values[table[:, 0]]

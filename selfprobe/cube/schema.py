@@ -107,9 +107,7 @@ _TAKEN = {*AXES, *POSITIONAL, *DESIGN, *READINGS, *RECORDED, *SCORES, *PROVENANC
 def blank(shape: Sequence[int], dtype: Any) -> np.ndarray:
     """An array of padding: NaN, -1, False or empty text."""
     kind = np.dtype(dtype).kind
-    return np.full(
-        shape, {"f": np.nan, "i": -1, "b": False}.get(kind, ""), dtype if kind in "fib" else object
-    )
+    return np.full(shape, {"f": np.nan, "i": -1, "b": False}.get(kind, ""), dtype if kind in "fib" else object)
 
 
 def coordinate(labels: Sequence[Any]) -> np.ndarray:

@@ -23,9 +23,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
             ours = "protocol" in opened.attrs and "done" in opened and str(version).isdigit()
             cube = opened.load() if ours else None
     except (OSError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{path} is not a netCDF file, or is cut short or damaged ({first_line(error)})."
-        ) from None
+        raise InputError(f"{path} is not a netCDF file, or is cut short or damaged ({first_line(error)}).") from None
     if cube is None:
         raise InputError(f"{path} is a netCDF file, but not a selfprobe cube.")
     if int(cube.attrs["format_version"]) > FORMAT_VERSION:
@@ -33,14 +31,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
             f"{path} has cube format {version}, and this selfprobe reads up to {FORMAT_VERSION}. Upgrade selfprobe."
         )
     # Text arrives with a fixed width, which would cut any longer text that joins it later.
-    texts = {
-        name: variable.astype(object)
-        for name, variable in cube.variables.items()
-        if variable.dtype.kind == "U"
-    }
-    cube = cube.assign_coords({name: texts.pop(name) for name in list(texts) if name in cube.coords}).assign(
-        texts
-    )
+    texts = {name: variable.astype(object) for name, variable in cube.variables.items() if variable.dtype.kind == "U"}
+    cube = cube.assign_coords({name: texts.pop(name) for name in list(texts) if name in cube.coords}).assign(texts)
     cube = cube.drop_encoding()
     cube.encoding["source"] = str(path)
     return cube
@@ -84,15 +76,11 @@ def claim(path: Path) -> Iterator[None]:
     try:
         try:
             if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-                raise InputError(
-                    f"Cannot write {path}: it is a folder or is read-only. Name another file with -o."
-                )
+                raise InputError(f"Cannot write {path}: it is a folder or is read-only. Name another file with -o.")
             path.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise InputError(
-                f"Another run is writing {path}. Wait for it, or name another file with -o."
-            ) from None
+            raise InputError(f"Another run is writing {path}. Wait for it, or name another file with -o.") from None
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
         yield

@@ -130,9 +130,7 @@ def _named_column(rows: Rows, header: int, path: Path) -> Lines:
     line, names = rows[header]
     columns = [index for index, name in enumerate(names) if _is_header(name)]
     if len(columns) > 1:
-        raise InputError(
-            f"{path}, line {line}: several columns could hold the sentences. Rename all but one."
-        )
+        raise InputError(f"{path}, line {line}: several columns could hold the sentences. Rename all but one.")
     column = columns[0]
     width = max(index for index, name in enumerate(names) if name) + 1
     for line, cells in rows[header + 1 :]:
@@ -142,9 +140,7 @@ def _named_column(rows: Rows, header: int, path: Path) -> Lines:
                 "Put a sentence that holds the separator in double quotes."
             )
         if not any(cells[column : column + 1]):
-            raise InputError(
-                f"{path}, line {line}: no sentence under {names[column]!r}. Fill or delete the row."
-            )
+            raise InputError(f"{path}, line {line}: no sentence under {names[column]!r}. Fill or delete the row.")
     return _below_header([(line, "".join(cells[column : column + 1])) for line, cells in rows], header, path)
 
 
@@ -173,8 +169,6 @@ def _from_json(text: str, path: Path) -> Lines:
                 'or "text" key that holds it.'
             )
         if re.search("[\0\ud800-\udfff]", found[0]):
-            raise InputError(
-                f"{path}, line {number}: an escape stands for NUL or half a character. Remove it."
-            )
+            raise InputError(f"{path}, line {number}: an escape stands for NUL or half a character. Remove it.")
         lines.append((number, unicodedata.normalize("NFC", found[0])))
     return lines

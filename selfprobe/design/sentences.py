@@ -35,9 +35,7 @@ class Pool:
         self.hash = digest(given)
         self._sentences = [sentence for sentence in given if self._fits(sentence)]
         if 0 < len(self._sentences) < len(given):
-            log.warning(
-                "%d of the %d sentences in %s have %s tokens.", len(self._sentences), len(given), path, tokens
-            )
+            log.warning("%d of the %d sentences in %s have %s tokens.", len(self._sentences), len(given), path, tokens)
         order.shuffle(self._sentences)
 
     def nth(self, index: int) -> str:
@@ -70,11 +68,7 @@ class Pool:
             text = _expand("sentence", rng)
             sentence = text[0].upper() + text[1:]
             # A word is at least one token, which spares most calls of the tokenizer.
-            if (
-                sentence.count(" ") < (self._tokens or len(sentence))
-                and sentence not in seen
-                and self._fits(sentence)
-            ):
+            if sentence.count(" ") < (self._tokens or len(sentence)) and sentence not in seen and self._fits(sentence):
                 failures = 0
                 seen.add(sentence)
                 yield sentence
@@ -82,8 +76,7 @@ class Pool:
     def _too_few(self, needed: int) -> InputError:
         length = f" of exactly {self._tokens} tokens under this model's tokenizer" if self._tokens else ""
         fix = (
-            f"{self._path} has {len(self._sentences)}. Add some"
-            + (", or drop sentence_tokens." if length else ".")
+            f"{self._path} has {len(self._sentences)}. Add some" + (", or drop sentence_tokens." if length else ".")
             if self._path
             else "the built-in ones have too few. Set sentence_tokens between 3 and 23, or give sentences=FILE."
         )

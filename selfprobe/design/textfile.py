@@ -33,9 +33,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
         with path.expanduser().open("rb") as file:
             data = file.read(limit + 1)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path."
-        ) from None
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
     if len(data) > limit:
         raise InputError(f"{path} is over the limit of {limit // 2**20} MiB for such a file. Shorten it.")
     return data

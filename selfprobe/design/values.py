@@ -44,9 +44,7 @@ def steps(text: str, name: str) -> list[Decimal]:
     if len(bounds) == 1:
         return bounds
     if len(bounds) != 3 or float(bounds[2]) <= 0 or bounds[1] < bounds[0]:
-        raise InputError(
-            f"{name} range {text!r} must be START:STOP:STEP, with STOP at least START and STEP above 0."
-        )
+        raise InputError(f"{name} range {text!r} must be START:STOP:STEP, with STOP at least START and STEP above 0.")
     start, stop, step = bounds
     if (stop - start) / step >= MAX_RANGE:
         raise InputError(f"{name} range {text!r} has over {MAX_RANGE:,} values. Take a larger step.")

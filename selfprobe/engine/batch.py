@@ -50,9 +50,7 @@ def lay_out(rows: Sequence[Row], layout: Layout, record: Sequence[str] = ()) -> 
             if "span-logprob" in record:
                 # A token is predicted at the position before it, so the prompt's first has no score.
                 scored = [(max(start, 1), stop) for start, stop in one.spans]
-                batch["spans"].append(
-                    [(pick(number, path[a - 1 : b - 1]), list(one.tokens[a:b])) for a, b in scored]
-                )
+                batch["spans"].append([(pick(number, path[a - 1 : b - 1]), list(one.tokens[a:b])) for a, b in scored])
             if "impact" in record:
                 batch["after"].append(pick(number, [path[position] for position in one.after]))
         padding = [0] * (size - len(tokens))

@@ -43,9 +43,7 @@ class LocalRunner:
         source = self._source
         report("loading")
         if source.loaded is None:
-            self._model = weights.load(
-                source, self._device, self.facts["dtype"], self._where.trust_remote_code
-            )
+            self._model = weights.load(source, self._device, self.facts["dtype"], self._where.trust_remote_code)
         else:
             self._model = source.loaded
             self._model.dispatch()
@@ -69,9 +67,7 @@ class LocalRunner:
             found = measure(self._model, proof.probe(layout, longest))
         except Exception as error:
             if hardware.out_of_memory(error):
-                raise RunError(
-                    f"No memory is left beside the weights of {name}: {first_line(error)}"
-                ) from error
+                raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error
             raise unsupported(name, f"its sites could not be traced ({first_line(error)})") from error
         shares = proof.judge(found, layout, name)
         devices = self._model.devices
@@ -99,9 +95,7 @@ class LocalRunner:
                     if not hardware.out_of_memory(error):
                         raise RunError(f"The forward pass failed: {first_line(error)}") from error
                     if len(passes) == 1:
-                        raise RunError(
-                            "Out of memory on a single trial. Try a smaller model, or --remote."
-                        ) from error
+                        raise RunError("Out of memory on a single trial. Try a smaller model, or --remote.") from error
                 else:
                     yield [chunk[one] for one in passes], readings
                     continue

@@ -69,9 +69,7 @@ class Server:
         if reply.status_code == 503:
             raise InputError(f"NDIF at {self.host} answers, but its machines are down. Try again later.")
         if reply.status_code != 200 or "connected" not in reply.text:
-            raise InputError(
-                f"{self.host} does not answer as NDIF (HTTP {reply.status_code}). Check NDIF_HOST."
-            )
+            raise InputError(f"{self.host} does not answer as NDIF (HTTP {reply.status_code}). Check NDIF_HOST.")
 
     def check_key(self) -> None:
         """Send a request with no job in it. The server checks the key first, and queues nothing."""
@@ -132,9 +130,7 @@ class Server:
 
     def _bad_key(self) -> InputError:
         problem = "did not accept the key" if self._key else "needs a key"
-        return InputError(
-            f"NDIF at {self.host} {problem}. Get one at https://login.ndif.us, and set NDIF_API_KEY."
-        )
+        return InputError(f"NDIF at {self.host} {problem}. Get one at https://login.ndif.us, and set NDIF_API_KEY.")
 
     def _sorted(self, text: str, name: str) -> Exception:
         """NDIF has one class of error, so its kinds are told apart by their words."""

@@ -82,9 +82,7 @@ def check_perturbation(perturbation: Perturbation, strength: float) -> None:
     except Exception as error:
         raise blame(error, path) from error
     if torch.equal(together, x):
-        raise InputError(
-            f"{path} changes nothing at strength {strength:g}. Edit x in place, as in x.mul_(...)."
-        )
+        raise InputError(f"{path} changes nothing at strength {strength:g}. Edit x in place, as in x.mul_(...).")
     if not torch.equal(given, strengths):
         raise InputError(f"{path} changes `strength` in place. Edit only x.")
     if not torch.allclose(together, apart, atol=1e-5, equal_nan=True):

@@ -69,17 +69,7 @@ class RemoteRunner:
         """The first job is the proof. It also has the server deploy the model, or say that it cannot."""
         self._report, source = report, self._work.source
         self._model = weights.weightless(source, self._work.request.where.trust_remote_code)
-        probe, found = {"probe": proof.probe(self._layout, self._work.longest)}, None
-        while found is None:
-            try:
-                _, found = self._wait([Job(self._send(probe), [])])
-                if isinstance(found, Exception):
-                    raise found
-            except PassingFaultError as fault:
-                found = None
-                self._count(fault)
-            except TooLargeError as error:
-                raise RunError(f"NDIF could not run even one short prompt: {error}") from None
+        found = self._prove()
         shares = proof.judge(found, self._layout, self._name)
         self._limits, self._failures = jobs.first_limits(self._work, shares), 0
         self.facts = {
@@ -91,6 +81,18 @@ class RemoteRunner:
         self._ledger = Ledger(self._out, *owner)
         yield
         self._collected = list(self._ledger.jobs)
+
+    def _prove(self) -> dict[str, Any]:
+        probe = {"probe": proof.probe(self._layout, self._work.longest)}
+        while True:
+            _, found = self._wait([Job(self._send(probe), [])])
+            if isinstance(found, dict):
+                return found
+            if isinstance(found, TooLargeError):
+                raise RunError(f"NDIF could not run even one short prompt: {found}")
+            if not isinstance(found, PassingFaultError):
+                raise found
+            self._count(found)
 
     def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
         source = iter(chunks)
@@ -109,9 +111,7 @@ class RemoteRunner:
                 self._recover(job, result)
             else:
                 yield from self._collect(job, result)
-            self._enqueue(
-                self._wanted[one][0] for batch in job.digests for one in batch if one in self._wanted
-            )
+            self._enqueue(self._wanted[one][0] for batch in job.digests for one in batch if one in self._wanted)
 
     def saved(self) -> None:
         """A job's id is kept until its readings are on disk, so that no kill can lose them."""
@@ -185,9 +185,7 @@ class RemoteRunner:
             largest = max(job.batches, key=lambda rows: (len(passes_of(rows)) > 1, tokens_in(rows)))
             self._limits = self._limits.below(largest)
             self._job_tokens = min(self._job_tokens, max(1, sum(map(tokens_in, job.batches)) // 2))
-            log.warning(
-                "A job ran out of %s; going on with smaller batches.", "memory" if error.memory else "time"
-            )
+            log.warning("A job ran out of %s; going on with smaller batches.", "memory" if error.memory else "time")
             waiting, self._ready = self._ready, deque()
             self._enqueue(one for rows in waiting for one in passes_of(rows))
         else:
@@ -225,9 +223,7 @@ class RemoteRunner:
                 if (outcome := self._patiently(partial(self._poll, job), ConnectionError)) is not None:
                     return job, outcome
             states = {job.state for job in flying}
-            self._report(
-                "running" if "running" in states else "deploying" if states & _DEPLOYING else "queued"
-            )
+            self._report("running" if "running" in states else "deploying" if states & _DEPLOYING else "queued")
             time.sleep(min(max(POLL_SECONDS[0], (time.monotonic() - start) / 20), POLL_SECONDS[1]))
 
     def _poll(self, job: Job) -> Any:

@@ -10,39 +10,38 @@ from torch import Tensor
 from selfprobe.engine.edits import apply_edits, tensor_at
 
 
-def model_inputs(batch: dict[str, Any], dtype: str) -> dict[str, Any]:
-    """The model's arguments. Rows are padded on the right, where no real token can see the padding."""
-    inputs = {"input_ids": torch.tensor(batch["tokens"]), "use_cache": False}
-    if not batch["branches"]:
-        return inputs
-    positions, ends = torch.tensor(batch["positions"]), torch.tensor(batch["ends"])
-    columns = torch.arange(positions.shape[1])
+def tree_inputs(batch: dict[str, Any], dtype: str, device: torch.device) -> dict[str, Any]:
+    """The positions and masks under which each token of a branching row sees only its own prompt."""
+    positions, ends = (torch.tensor(batch[name], device=device) for name in ("positions", "ends"))
+    columns = torch.arange(positions.shape[1], device=device)
     # A row is a tree in depth-first order, so a token's descendants are the columns up to its `end`.
     sees = (columns[None, :] <= columns[:, None]) & (columns[:, None] < ends[:, None, :])
-    kind, deepest = getattr(torch, dtype), int(positions.max())
+    kind, deepest = getattr(torch, dtype), max(map(max, batch["positions"]))
     windows = {name: w if w and w <= deepest else None for name, w in batch["layout"]["windows"].items()}
     masks = {}
     for window in set(windows.values()):
         seen = sees & (positions[:, :, None] - positions[:, None, :] < window) if window else sees
-        masks[window] = torch.zeros(seen.shape, dtype=kind).masked_fill_(~seen, torch.finfo(kind).min)[
-            :, None
-        ]
+        masks[window] = torch.zeros_like(seen, dtype=kind).masked_fill_(~seen, torch.finfo(kind).min)[:, None]
     by_kind = {name: masks[window] for name, window in windows.items()}
-    mask = by_kind if len(masks) > 1 else next(iter(masks.values()))
-    return inputs | {"position_ids": positions, "attention_mask": mask}
+    return {"position_ids": positions, "attention_mask": by_kind if len(masks) > 1 else next(iter(masks.values()))}
 
 
 def logits_at_picks(model: Any, batch: dict[str, Any], dtype: str) -> Tensor:
     """Float32 logits [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]."""
     result: list[Tensor] = []
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
-        with model.trace(**model_inputs(batch, dtype)):
-            result.append(interleave(model, batch))
+        # Rows are padded on the right, where no real token can see the padding.
+        with model.trace(input_ids=torch.tensor(batch["tokens"]), use_cache=False):
+            result.append(interleave(model, batch, dtype))
     return result[0].float()
 
 
-def interleave(model: Any, batch: dict[str, Any]) -> Tensor:
+def interleave(model: Any, batch: dict[str, Any], dtype: str) -> Tensor:
     layout = batch["layout"]
+    if batch["branches"]:
+        # Set here, since nnsight's own batching of arguments cannot take one mask for each kind of layer.
+        args, kwargs = model.inputs
+        model.inputs = args, kwargs | tree_inputs(batch, dtype, kwargs["input_ids"].device)
     rows, columns = torch.tensor(batch["picks"]).T
     lens = []
     if "lens" in batch["record"]:

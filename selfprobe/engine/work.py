@@ -92,9 +92,7 @@ class Work:
     def _check_sites(self, settings: Settings) -> None:
         layout, name, wanted = self.source.layout, self.source.label, sites(settings)
         if "lens" in self.record and layout["norm"] is None:
-            raise InputError(
-                f"{name} has no final norm that selfprobe knows, so it has no lens. Drop record=lens."
-            )
+            raise InputError(f"{name} has no final norm that selfprobe knows, so it has no lens. Drop record=lens.")
         for typed, chosen in self.layers.items():
             if wanted == ("embedding",) and 0 not in chosen:
                 raise InputError(f"site=embedding is the input of layer 0, which layer {typed!r} leaves out.")
@@ -189,9 +187,7 @@ class Work:
                 "perturbation": span.edit and span.edit.perturbation,
                 "factor": span.edit and span.edit.factor,
             }
-            for span, (start, stop), characters in zip(
-                trial.spans, prompt.spans, prompt.characters, strict=True
-            )
+            for span, (start, stop), characters in zip(trial.spans, prompt.spans, prompt.characters, strict=True)
         ]
         return {
             "model": self.source.label,
@@ -211,9 +207,7 @@ class Work:
             "group": trial.group,
         }
 
-    def to_pass(
-        self, settings: Settings, item: int, prompt: Prompt, chosen: tuple[int, ...], strength: float
-    ) -> Pass:
+    def to_pass(self, settings: Settings, item: int, prompt: Prompt, chosen: tuple[int, ...], strength: float) -> Pass:
         edits = []
         for ordinal, (span, (start, stop)) in enumerate(zip(prompt.trial.spans, prompt.spans, strict=True)):
             if span.edit:
@@ -234,12 +228,8 @@ class Work:
                 cells = np.argwhere(pending(arm.condition, arm.point, trials)).tolist()
                 prompts = self.item(arm, index).prompts if cells else []
                 for layer, strength, trial in cells:
-                    one = self.to_pass(
-                        arm.settings, index, prompts[trial], chosen[layer], strengths[strength]
-                    )
-                    chunk.setdefault(one, []).append(
-                        (layer, strength, arm.condition, arm.point, first + trial)
-                    )
+                    one = self.to_pass(arm.settings, index, prompts[trial], chosen[layer], strengths[strength])
+                    chunk.setdefault(one, []).append((layer, strength, arm.condition, arm.point, first + trial))
             if len(chunk) >= _CHUNK:
                 yield chunk
                 chunk = {}

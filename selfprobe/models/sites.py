@@ -21,7 +21,9 @@ _ATTENTION_PROJECTION = ("o_proj", "c_proj", "out_proj", "dense", "attention.out
 _MLP_PROJECTION = ("down_proj", "c_proj", "dense_4h_to_h", "fc_out", "fc2")
 _FINAL_NORM = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f")
 
-TESTED = frozenset(["llama", "qwen2", "qwen3", "gemma2", "gemma3_text", "olmo2", "olmo3", "gpt2", "gpt_neo", "gpt_neox", "mistral"])
+TESTED = frozenset(
+    ["llama", "qwen2", "qwen3", "gemma2", "gemma3_text", "olmo2", "olmo3", "gpt2", "gpt_neo", "gpt_neox", "mistral"]
+)
 """Families that the test suite compares with a plain loop. Others get a longer proof at load."""
 
 

@@ -66,18 +66,14 @@ def resolve(model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:
                 raise InputError(f'{model} is a PEFT adapter. Run `pip install ".[peft]"` in the checkout.')
             adapter, settings = place, json.loads(place.config_file.read_text(encoding="utf-8"))
             base = str(settings.get("base_model_name_or_path"))
-            place = _locate(
-                f"{base}@{settings['revision']}" if settings.get("revision") else base, needs_weights
-            )
+            place = _locate(f"{base}@{settings['revision']}" if settings.get("revision") else base, needs_weights)
         # An explicit False also stops transformers from asking on the terminal.
         trust = {"trust_remote_code": bool(trust_remote_code)}
         config = AutoConfig.from_pretrained(place.name, revision=place.commit, **trust)
         words = adapter if adapter and _file(adapter, "tokenizer_config.json") else place
         tokenizer = AutoTokenizer.from_pretrained(words.name, revision=words.commit, **trust)
         with torch.device("meta"):
-            skeleton = AutoModelForCausalLM.from_config(
-                config, attn_implementation=attention(config), **trust
-            )
+            skeleton = AutoModelForCausalLM.from_config(config, attn_implementation=attention(config), **trust)
     except InputError:
         raise
     except Exception as error:

@@ -151,6 +151,4 @@ class Encoder:
 
 def _in_a_turn(rendered: Rendered, token: Range) -> bool:
     # Some chat tokens swallow the spaces beside them, which may be a turn's.
-    return any(
-        rendered.text[max(start, token[0]) : min(stop, token[1])].strip() for start, stop in rendered.contents
-    )
+    return any(rendered.text[max(start, token[0]) : min(stop, token[1])].strip() for start, stop in rendered.contents)

@@ -53,9 +53,7 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
         _widen_head(module)
         # Left to itself, the pipeline inside nnsight would move the model to the first accelerator.
         stay = {} if getattr(module, "hf_device_map", None) else {"device": module.device}
-        model = TransformersModel(
-            module, task="text-generation", tokenizer=source.tokenizer, peft=folder, **stay
-        )
+        model = TransformersModel(module, task="text-generation", tokenizer=source.tokenizer, peft=folder, **stay)
     except InputError:
         raise
     except Exception as error:

@@ -1,0 +1,80 @@
+import os
+import socket
+import sys
+from functools import cache
+from urllib.parse import urlsplit
+
+import pytest
+
+# nnsight's default host is the public service. Only tests/ndif/stack may name a server, on loopback.
+STACK = os.environ.get("SELFPROBE_TEST_STACK")
+if not STACK:
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        os.environ["NDIF_HOST"] = f"http://127.0.0.1:{unused.getsockname()[1]}"
+if urlsplit(os.environ.get("NDIF_HOST", "")).hostname != "127.0.0.1":
+    pytest.exit("The tests refuse any NDIF host but 127.0.0.1.", returncode=2)
+os.environ["NNSIGHT_CONFIG"] = os.devnull
+os.environ.pop("NDIF_API_KEY", None)
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("remote") and not STACK:
+        pytest.skip("remote tests skipped: they need the NDIF test server (see tests/ndif/README.md)")
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("gpu tests skipped: no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _on_the_cpu(request, monkeypatch):
+    """Exact comparisons are in float32, which is the default only on a CPU."""
+    import torch
+
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    """The folder of a family's tiny model."""
+    import tiny
+
+    return cache(lambda family: tiny.save(tiny.build(family), tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def llama(folder_of):
+    return folder_of("llama")
+
+
+@pytest.fixture
+def no_weights(monkeypatch):
+    """Fails the test if weights are loaded."""
+    monkeypatch.setattr("selfprobe.models.weights.load", lambda *_: pytest.fail("weights were loaded"))
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command line in this process, and returns its exit status, stdout and stderr."""
+    from selfprobe_cli.main import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["selfprobe", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        monkeypatch.setattr(sys.modules["logging"].getLogger("selfprobe"), "handlers", [])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return call

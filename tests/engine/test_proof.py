@@ -1,0 +1,58 @@
+"""What must be refused, because it would give a wrong number and no error."""
+
+import pytest
+import tiny
+from safetensors.torch import load_file, save_file
+
+import selfprobe
+from selfprobe.models import sites
+
+
+def refused(folder, match, **options):
+    with pytest.raises(selfprobe.InputError, match=match):
+        selfprobe.run("localize", model=folder, trials=2, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("family", "changes"), [("granite", {"residual_multiplier": 0.7, "intermediate_size": 48}), ("bloom", {})]
+)
+def test_a_block_that_is_not_the_sum_of_its_sites(tmp_path, family, changes, dtype):
+    refused(tiny.save(tiny.build(family, **changes), tmp_path), "layer 0 is not its input plus", dtype=dtype)
+
+
+def test_sites_before_an_output_norm(folder_of, monkeypatch):
+    monkeypatch.setattr(sites, "_OUTPUT_NORMS", ())
+    refused(folder_of("olmo2"), "is not its input plus")
+
+
+def test_a_model_that_looks_ahead(tmp_path):
+    refused(tiny.save(tiny.build("gemma3_text", use_bidirectional_attention=True), tmp_path), "later tokens")
+
+
+def test_a_model_with_no_attention(tmp_path, no_weights):
+    refused(tiny.save(tiny.build("mamba"), tmp_path), "no attention or no MLP")
+
+
+def test_a_checkpoint_with_weights_missing(tmp_path):
+    folder = tiny.save(tiny.build("llama"), tmp_path)
+    weights = load_file(tmp_path / "model.safetensors")
+    del weights["model.layers.1.mlp.up_proj.weight"]
+    save_file(weights, tmp_path / "model.safetensors", {"format": "pt"})
+    refused(folder, "no weights for model.layers.1.mlp.up_proj")
+
+
+@pytest.mark.parametrize(
+    ("body", "match"),
+    [
+        ("x = x * 2", "changes nothing"),
+        ("x.sub_(x.mean(0))", "another batch"),
+        ("x.add_(torch.randn_like(x))", "another batch"),
+        ("x.mul_(strength.neg_())", "changes `strength`"),
+        ("x.nothing()", "line 5: AttributeError"),
+    ],
+)
+def test_a_users_perturbation_that_would_mislead(llama, tmp_path, no_weights, body, match):
+    head = "import torch\nfrom selfprobe import perturbation\n@perturbation()\ndef mine(x, strength, uniform):\n"
+    (tmp_path / "mine.py").write_text(f"{head}    {body}\n")
+    refused(llama, match, perturbation="mine.py")

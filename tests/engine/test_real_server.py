@@ -1,0 +1,161 @@
+"""Against the open-source NDIF server: `STACK_SANDBOX=1 tests/ndif/stack run pytest -m remote`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import tiny
+from nnsight.intervention.backends.remote import RemoteBackend
+from numpy.testing import assert_allclose
+
+import selfprobe
+from selfprobe.engine import jobs
+
+pytestmark = pytest.mark.remote
+REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_JOBS = "from selfprobe.engine import jobs; jobs.JOB_TOKENS = 1500; from selfprobe_cli.main import main; main()"
+
+
+def stack(command, sandbox):
+    subprocess.run(
+        [os.environ["SELFPROBE_TEST_STACK"], command], env=os.environ | {"STACK_SANDBOX": sandbox}, check=True
+    )
+
+
+@pytest.fixture(scope="module", params=["1", "0"], ids=["sandboxed", "trusted"])
+def server(request):
+    if Path(os.environ["STACK_HOME"], "run", "sandbox").read_text().strip() != request.param:
+        stack("stop", request.param)
+        stack("start", request.param)
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def hosted():
+    """A tiny model with sliding windows, in the cache that the client and the server share."""
+    return tiny.publish("selfprobe/tiny-olmo3", tiny.build("olmo3"), os.environ["HF_HUB_CACHE"])
+
+
+def same_as_local(protocol, **options):
+    remote, local = (selfprobe.run(protocol, remote=remote, **options) for remote in (True, False))
+    for name in {"logprob", "entropy", "lens", "impact", "span_logprob"} & set(local):
+        assert_allclose(remote[name], local[name], atol=1e-3 if name == "span_logprob" else 1e-4, rtol=0, err_msg=name)
+    assert remote.done.equals(remote.planned)
+    assert (remote.device.item(), remote.dtype.item()) == ("http://127.0.0.1:8001", "float32")
+    assert remote.sharing.item() == "prefixes"
+    return remote
+
+
+def test_the_server_lacks_selfprobe():
+    python = Path(os.environ["STACK_HOME"], "env", "bin", "python")
+    assert subprocess.run([python, "-c", "import selfprobe"], capture_output=True).returncode == 1
+
+
+def test_dropout_and_noise_on_a_real_model(server):
+    cube = same_as_local("localize", model=REAL, strength=[0, 0.2], perturbation="dropout,noise", trials=4)
+    assert (abs(cube.logprob.diff("strength")).max(["trial", "option"]) > 0.01).all()
+
+
+@pytest.mark.parametrize("protocol", ["classify", "detect", "icl"])
+def test_each_protocol_on_a_real_model(server, protocol):
+    same_as_local(protocol, model=REAL, strength=0.2, trials=2)
+
+
+def test_every_site_and_reading_and_a_users_perturbation(server, hosted):
+    Path("mine.py").write_text(
+        "import torch\nfrom selfprobe import perturbation\n\n"
+        "def sign(u):\n    return torch.sign(u - 0.5)\n\n"
+        "@perturbation()\ndef mine(x: torch.Tensor, strength, uniform) -> None:\n    x.add_(sign(uniform) * strength)\n"
+    )
+    options = {
+        "site": "aiayn,residual,embedding,mlp-inner",
+        "record": "lens+span-logprob+impact",
+        "perturbation": "noise,mine.py",
+    }
+    assert (same_as_local("localize", model=hosted, strength=0.3, trials=4, **options).impact > 0).all()
+
+
+def test_a_thousand_trials_take_few_jobs_and_little_traffic(server, hosted, monkeypatch):
+    sent, received = [], []
+    post, finalize = RemoteBackend._post, RemoteBackend.finalize
+    monkeypatch.setattr(RemoteBackend, "_post", lambda self, r, blob: sent.append(len(blob)) or post(self, r, blob))
+    monkeypatch.setattr(RemoteBackend, "finalize", lambda self, b: received.append(len(b)) or finalize(self, b))
+    selfprobe.run("localize", model=hosted, trials=1000, remote=True)
+    assert len(sent) == selfprobe.estimate("localize", model=hosted, trials=1000, remote=True)[0]["jobs"] <= 5
+    assert sum(sent) < 1000 * 1000
+    assert sum(received) < 1000 * 1000
+
+
+def test_doctor_lists_the_deployed_model(server, hosted, cli):
+    selfprobe.run("localize", model=hosted, trials=2, remote=True)
+    status, out, _ = cli("doctor", "--remote", "--model", hosted)
+    assert status == 0
+    assert f"{hosted} (float32, running)" in out
+
+
+def test_a_model_that_the_server_cannot_deploy(server, cli):
+    name = tiny.publish(
+        "selfprobe/too-large",
+        tiny.config("llama", hidden_size=8192, intermediate_size=28672, num_hidden_layers=80),
+        os.environ["HF_HUB_CACHE"],
+    )
+    status, _, err = cli("run", "localize", "--remote", "--model", name, "--trials", 2)
+    assert status == 2
+    assert f"cannot serve {name}" in err
+    assert not Path("results").exists()
+
+
+def client(model):
+    arguments = ["run", "localize", "--remote", "--model", model, "--trials", "40", "-o", "cube.nc"]
+    return subprocess.Popen(
+        [sys.executable, "-c", SMALL_JOBS, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+
+
+def wait_for_jobs_in_flight(process):
+    while process.poll() is None:
+        for ledger in Path().glob(".cube.nc.jobs-*.json"):
+            if len(ids := list(json.loads(ledger.read_text()))) >= 2:
+                return ids
+        time.sleep(0.02)
+    pytest.fail(f"the run ended too early: {process.stderr.read()}")
+
+
+def unbroken(model):
+    assert_allclose(
+        selfprobe.load("cube.nc").logprob, selfprobe.run("localize", model=model, trials=40).logprob, atol=1e-4
+    )
+    assert [path.name for path in Path().iterdir()] == ["cube.nc"]
+
+
+def test_a_killed_client_collects_its_jobs(server, hosted, monkeypatch):
+    with client(hosted) as process:
+        ids = wait_for_jobs_in_flight(process)
+        process.kill()
+    collected, poll = set(), RemoteBackend.poll
+
+    def watched(self, tracer=None):
+        result = poll(self, tracer)
+        collected.update([self.job_id] if result else [])
+        return result
+
+    monkeypatch.setattr(RemoteBackend, "poll", watched)
+    monkeypatch.setattr(jobs, "JOB_TOKENS", 10**6)
+    selfprobe.run("localize", model=hosted, trials=40, remote=True, out="cube.nc")
+    assert set(ids) <= collected
+    unbroken(hosted)
+
+
+def test_a_run_outlives_a_restart_of_the_server(server, hosted):
+    with client(hosted) as process:
+        wait_for_jobs_in_flight(process)
+        stack("stop", server)
+        stack("start", server)
+        _, said = process.communicate(timeout=600)
+    assert process.returncode == 0, said
+    assert "Sending a job again" in said
+    unbroken(hosted)
