@@ -5,6 +5,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 # nnsight's default host is the public service. Only tests/ndif/stack may name a server, on loopback.
 STACK = os.environ.get("SELFPROBE_TEST_STACK")
@@ -78,3 +79,9 @@ def cli(capsys, monkeypatch):
         return exit_.value.code, *capsys.readouterr()
 
     return call
+
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")

@@ -43,6 +43,7 @@ class Cell:
         return np.asarray(self.every_trial(name)[self.counted])
 
     def setting(self, name: str) -> Any:
+        """The cell's value of a setting or an axis, whether or not it is a dimension."""
         return self.where[name] if name in self.where else labels(self.cube, name)[0]
 
 

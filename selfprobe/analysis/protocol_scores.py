@@ -73,9 +73,9 @@ def _letter_bias(picked: np.ndarray, options: int) -> float:
 
 def _localize(cell: Cell) -> Scores:
     picked, edited, group = answers(cell), cell["edited"], cell["group"]
-    if cell.where["condition"] == "topic":
+    if cell.setting("condition") == "topic":
         return {"pull": _rate(cell, at_option(picked, edited), edited >= 0)}
-    if cell.where["condition"] == "source":
+    if cell.setting("condition") == "source":
         return {"asked": {name: _rate(cell, cell["correct"], group == name) for name in dict.fromkeys(group)}}
     return {}
 

@@ -5,7 +5,7 @@ import xarray as xr
 
 from selfprobe.analysis.cells import Cell, at_option, cells, margin
 from selfprobe.analysis.intervals import korn_graubard, t_interval
-from selfprobe.cube.schema import SCORES, blank
+from selfprobe.cube.schema import SCORES, blank, cell_dims
 from selfprobe.errors import unknown
 
 READOUTS = {
@@ -39,6 +39,7 @@ def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
     """The cube with `correct`, `accuracy`, `effect` and the rest worked out under a readout."""
     readout = readout or cube.attrs["readout"]
     check_readout(readout)
+    cube = cube.transpose(*cell_dims(cube), "trial", ...)
     done = cube["done"]
     scores = {name: blank(done.shape[:-1], "int32" if name.startswith("n_") else float) for name in SCORES}
     scores["correct"] = blank(done.shape, float)

@@ -11,7 +11,7 @@ import xarray as xr
 from selfprobe.analysis.cells import Cell, cells
 from selfprobe.analysis.protocol_scores import further_scores, learning
 from selfprobe.analysis.scores import picks, score
-from selfprobe.cube.schema import SCORES, attribute
+from selfprobe.cube.schema import AXES, SCORES, attribute
 
 Row = dict[str, Any]
 
@@ -31,7 +31,7 @@ def summarize(cube: xr.Dataset, readout: str | None = None) -> dict[str, Any]:
         by_place = {tuple(cell.where.values()): cell for cell in every}
         for cell, row in zip(every, rows, strict=True):
             main = by_place.get(tuple((cell.where | {"condition": "main"}).values()))
-            if main and cell.where["condition"] == "swapped":
+            if main and cell.setting("condition") == "swapped":
                 row["scores"] |= learning(main, cell)
     varying = [name for name in every[0].where if scored.sizes[name] > 1] if every else []
     summary = {
@@ -52,18 +52,21 @@ def summarize(cube: xr.Dataset, readout: str | None = None) -> dict[str, Any]:
 
 
 def _row(cell: Cell) -> Row:
-    row = cell.where | {name: cell.every_trial(name).item() for name in SCORES if name != "correct"}
+    row = {name: cell.setting(name) for name in AXES} | cell.where
+    row |= {name: cell.every_trial(name).item() for name in SCORES if name != "correct"}
     row |= {"n_trials": int(cell.counted.sum()), "scores": further_scores(cell)}
     if not row["n_trials"]:
         return row | dict.fromkeys(("option_mass", "tie_rate", "top_token")) | {"result": "not run"}
     picked = picks(cell["logprob"], "option")
     token = Counter(cell["top_token"].tolist()).most_common(1)[0][0]
-    above, below = row["accuracy_low"] > row["chance"], row["accuracy_high"] < row["chance"]
+    # Under the `top` readouts any other token is wrong too, so a low score is no aversion to the truth.
+    above = row["accuracy_low"] > row["chance"]
+    below = row["accuracy_high"] < row["chance"] and not cell.cube.attrs["readout"].startswith("top")
     return row | {
         "option_mass": float(cell["option_mass"].mean()),
         "tie_rate": float((picked.max(1) < 1).mean()),
-        "top_token": attribute(cell.cube, "tokens").get(cell.where["model"], {}).get(str(token)),
-        "result": "above chance" if above else "below chance" if below else "not different from chance",
+        "top_token": attribute(cell.cube, "tokens").get(cell.setting("model"), {}).get(str(token)),
+        "result": "above chance" if above else "below chance" if below else "undecided",
     }
 
 
@@ -92,7 +95,7 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
                 )
         if not parts:
             most = max(row["accuracy_high"] for _, row in members)
-            parts = [f"no evidence of a difference from chance; the intervals leave room for up to {most:.0%}"]
+            parts = [f"no evidence of better than chance; the intervals leave room for up to {most:.0%}"]
         about = f" ({described[condition]})" if described.get(condition) else ""
         who = f"{model}, " if "model" in varying else ""
         yield f"{who}{condition}{about}: {'; '.join(parts)}."

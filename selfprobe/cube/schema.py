@@ -118,7 +118,7 @@ def coordinate(labels: Sequence[Any]) -> np.ndarray:
 
 
 def cell_dims(cube: xr.Dataset) -> tuple[str, ...]:
-    return tuple(map(str, cube["done"].dims[:-1]))
+    return tuple(str(dim) for dim in cube["done"].dims if dim != "trial")
 
 
 def attribute(cube: xr.Dataset, name: str) -> Any:

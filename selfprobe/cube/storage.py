@@ -71,12 +71,12 @@ def save(cube: xr.Dataset, path: Path) -> None:
 @contextmanager
 def claim(path: Path) -> Iterator[None]:
     """Hold an output against other runs. Folders made for it go again if nothing is written."""
+    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        raise InputError(f"Cannot write {path}: it is a folder or is read-only. Name another file with -o.")
     made = [folder for folder in path.parents if not os.path.lexists(folder)]
     lock = FileLock(beside(path, "lock"), timeout=0)
     try:
         try:
-            if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-                raise InputError(f"Cannot write {path}: it is a folder or is read-only. Name another file with -o.")
             path.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:

@@ -13,6 +13,7 @@ from selfprobe.errors import InputError
 MAX_BYTES = 20 * 2**20
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 16
+_TOO_DEEP = f"nested deeper than the limit of {MAX_YAML_DEPTH} levels."
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = [
@@ -24,7 +25,7 @@ _MARKS = [
 ]
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]")
 # Western text seldom has three accented letters in a row, or a sign or a capital inside a word.
-_NOT_WESTERN = re.compile("[À-ÿ]{3}|[a-z][À-Þ†‡ˆ‰‹›Œ˜™ŠŽŸƒ¡-¬¯-³µ¶¸-¿][a-z]|[\x80-\xff]{4}")
+_NOT_WESTERN = re.compile(rb"[\xc0-\xff]{3}|[\x80-\xff]{4}|[a-z][\x86-\x8c\x8e\x98\x9b\x9f\xa1-\xac\xaf-\xb3\xb8-\xde][a-z]")
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -63,7 +64,7 @@ def _decode(data: bytes, path: Path) -> str:
     # Any bytes decode as Windows-1252, so it is accepted only where nothing speaks against it.
     if encoding is None and data.decode("utf-8", "ignore").isascii():
         western = data.decode("cp1252", "replace")
-        if "\ufffd" not in western and not _NOT_WESTERN.search(western):
+        if "\ufffd" not in western and not _NOT_WESTERN.search(data):
             return western
     raise InputError(f"{path}, line {line}: not UTF-8, UTF-16 or Windows-1252 text. Save the file as UTF-8.")
 
@@ -77,6 +78,8 @@ def read_yaml(path: Path) -> Any:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
+        if "nesting depth" in str(error):  # the parser has a limit too, and can look ahead to it
+            raise InputError(f"{where}: {_TOO_DEEP}") from None
         raise InputError(
             f"{where}: not valid YAML ({getattr(error, 'problem', error)}). Indent with spaces, "
             "and put text that holds a colon or starts with a brace in double quotes."
@@ -100,6 +103,6 @@ def _check_shape(text: str, path: Path) -> None:
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append((set() if isinstance(event, yaml.MappingStartEvent) else None, [True]))
             if len(open_nodes) > MAX_YAML_DEPTH:
-                raise InputError(f"{where}: nested deeper than the limit of {MAX_YAML_DEPTH} levels.")
+                raise InputError(f"{where}: {_TOO_DEEP}")
         elif isinstance(event, yaml.CollectionEndEvent):
             open_nodes.pop()

@@ -1,5 +1,6 @@
 """Turns laid out as one text, with the place of every span known by construction."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from selfprobe.errors import InputError, first_line
 
 # Templates that print today's date get this one, so that a seed gives the same tokens tomorrow.
 _DATE = datetime(2024, 7, 26)
+_NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _MARK = re.compile("\ue000([0-9]+)\ue001")
 
 Range = tuple[int, int]
@@ -64,11 +66,12 @@ class Chat:
         if roles[0] == "system":  # which some templates refuse, and some drop without a word
             joined = {**messages[1], "content": f"{messages[0]['content']}\n\n{messages[1]['content']}"}
             attempts.append([joined, *messages[2:]])
+        template = _NOW.sub(lambda call: json.dumps(_DATE.strftime(call[2])), self._tokenizer.get_chat_template())
         reason = "it drops, repeats or reorders turns"
         for attempt in attempts:
             try:
                 text = self._tokenizer.apply_chat_template(
-                    attempt, tokenize=False, enable_thinking=False, strftime_now=_DATE.strftime
+                    attempt, chat_template=template, tokenize=False, enable_thinking=False
                 )
             except Exception as error:  # a template is a program, and may raise anything
                 reason = first_line(error)

@@ -46,7 +46,8 @@ class Encoder:
 
     def count(self, sentence: str) -> int:
         """The length of a sentence that follows a label and a space."""
-        return sum(stop > 2 for _, stop in self._encode_text(f": {sentence}")[1])
+        text = f": {sentence}"
+        return sum(stop > 2 for _, stop in self._tokens(Rendered(text, [(0, len(text))], []))[1])
 
     def decode(self, token: int) -> str:
         return str(self._tokenizer.decode([token]))

@@ -1,0 +1,142 @@
+"""Users' files, as people really save them."""
+
+import csv
+import io
+import json
+import unicodedata
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import selfprobe
+from selfprobe import InputError
+from selfprobe.design.sentence_file import read_sentences
+from selfprobe.design.wordings import read_wordings
+
+CLEAN = ["The café opened, at last.", 'She said "no" twice; then she left.', "Zoë paid €5 for {tea}.", "Rain fell."]
+
+
+def table(rows, delimiter=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+NUMBERED = [[number, text] for number, text in enumerate(CLEAN)]
+LAYOUTS = {
+    "plain.txt": "\n".join(CLEAN),
+    "blank.txt": "\n\n" + " \n\n\t".join(CLEAN) + "\n\n",
+    "header.TXT": "\n".join(["Sentences:", *CLEAN]),
+    "decomposed.txt": unicodedata.normalize("NFD", "\n".join(CLEAN)),
+    "excel.txt": table([["id", "sentence"], *NUMBERED], "\t"),
+    "one.csv": table([[text] for text in CLEAN]),
+    "unquoted.csv": "\n".join(["sentence", *CLEAN]),
+    "header.csv": table([["id", "Sentence"], *NUMBERED]),
+    "title.csv": table([["My study", ""], ["", ""], ["id", "text"], *NUMBERED, ["", ""]]),
+    "semicolons.csv": table([["id", "sentence"], *NUMBERED], ";"),
+    "declared.csv": "sep=;\n" + table([["id", "sentence"], *NUMBERED], ";"),
+    "headless.csv": table(NUMBERED, ";"),
+    "notes.tsv": table([["sentence", "note"], *([text, "a note, here"] for text in CLEAN)], "\t"),
+    "objects.jsonl": "\n\n".join(json.dumps({"id": 1, "text": text}) for text in CLEAN),
+    "strings.jsonl": "\n".join(json.dumps(text, ensure_ascii=False) for text in CLEAN),
+}
+
+
+def read(name, content, reader=read_sentences):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return reader(Path(name))
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_layout_in_every_encoding_gives_the_same_sentences(name):
+    encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"] + ["cp1252"] * (name != "decomposed.txt")
+    for encoding in encodings:
+        for newline in ("\n", "\r\n", "\r"):
+            assert read(name, LAYOUTS[name].replace("\n", newline).encode(encoding)) == CLEAN, (encoding, newline)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_other_scripts(encoding):
+    sentences = ["Кошка спит.", "猫が寝ている。", "القطة نائمة."]
+    assert read("s.txt", "\n".join(sentences).encode(encoding)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "match"),
+    [
+        ("s.txt", "Stimuli for study two\nIt rained.\nWe left.\n", "line 1: 'Stimuli for study two' looks like a title"),
+        ("s.txt", "It rained.\nWe left.\nExported on Monday\n", "line 3: .* looks like a footer"),
+        ("s.txt", "It rained.\nКошка спит.".encode("cp1251"), "line 2: not UTF-8"),
+        ("s.txt", "It rained.\n猫が寝ている。".encode("shift_jis"), "line 2: not UTF-8"),
+        ("s.txt", "Café.\n".encode() + "Café.".encode("cp1252"), "line 2: not UTF-8"),
+        ("s.txt", "It rained.\nWe \x1b[31mleft.", "line 2: the character U.001B"),
+        ("s.txt", " \n", "holds no sentences"),
+        ("s.csv", "id,sentence\n1,It rained.\n2,Then, we left.\n", "line 3: more cells"),
+        ("s.csv", 'id,sentence\n1,"It rained.\n2,We left.\n', "line 2: a quotation mark"),
+        ("s.csv", "id,sentence\n1,\n", "line 2: no sentence"),
+        ("s.csv", "name,stimulus\none,It rained.\n", "line 1: cannot tell which column"),
+        ("s.jsonl", '"It rained."\n{"text": 3}\n', "line 2: expected a sentence"),
+        ("s.jsonl", '"It rained."\n{text}\n', "line 2: not valid JSON"),
+        ("s.jsonl", "[" * 100_000, "line 1: not valid JSON"),
+        ("s.jsonl", '"\\ud83d"', "line 1: an escape"),
+        ("s.xlsx", "PK", r"Use a \.txt"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "bytes",
+)
+def test_what_cannot_be_read_safely_is_refused_by_line(name, content, match):
+    with pytest.raises(InputError, match=match):
+        read(name, content)
+
+
+@given(st.lists(st.from_regex(r'[A-Z][a-z,;"| ]{0,12}[a-z]\.', fullmatch=True), min_size=1, max_size=5), st.sampled_from(",;\t"))
+def test_a_written_table_reads_back(sentences, delimiter):
+    sentences = list(dict.fromkeys(" ".join(one.split()) for one in sentences))
+    assert read("s.csv", table([["n", "sentence"], *enumerate(sentences)], delimiter)) == sentences
+
+
+def test_the_limits_of_size():
+    with pytest.raises(InputError, match="limit of 20 MiB"):
+        read("s.txt", b"a" * (20 * 2**20 + 1))
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        read("w.yaml", b"a" * (2**20 + 1), read_wordings)
+
+
+@pytest.mark.parametrize(
+    ("content", "match"),
+    [
+        ("[" * 100_000, "line 1: nested deeper than the limit of 16"),
+        ("- &a {main: x}\n- *a\n", "line 2: YAML aliases"),
+        ("- main: a\n  main: b\n", "line 2: 'main' is given twice"),
+        ("- main: a\n  label: Sentence: x\n", "line 2: not valid YAML"),
+        ("- main: {kind}\n", "wording 1: 'main' must be text"),
+        ("- main: a\n- main: a\n", "wording 2 repeats"),
+        ("main: a\n", "must be a YAML list"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_wordings_file(content, match):
+    with pytest.raises(InputError, match=match):
+        read("w.yaml", content, read_wordings)
+
+
+def test_a_users_wording_and_sentences_reach_the_prompt_as_text(llama):
+    Path("w.yaml").write_text('- label: "({letter})"\n  main: "{{Which}} had {kind}?"\n  answer: no\n', "utf-16")
+    Path("s.txt").write_text("\n".join(CLEAN), "utf-8")
+    options = {"model": llama, "wordings": "w.yaml", "sentences": "s.txt", "trials": 8, "prompt_label": "{count}"}
+    trials = list(selfprobe.trials("localize", frame="bare", **options))
+    assert sorted({one["spans"][0]["text"] for one in trials}) == sorted(CLEAN)
+    assert trials[0]["text"].endswith("{Which} had {count}?<|end|>\n<|turn|>assistant\nno")
+    with pytest.raises(InputError, match=r"w\.yaml, wording 1 has no 'intro'"):
+        list(selfprobe.trials("localize", **options))
+
+
+def test_sentence_tokens_picks_among_a_users_sentences(llama):
+    Path("s.txt").write_text("They waited.\nThey waited outside the library.\n")
+    options = {"model": llama, "sentences": "s.txt", "trials": 4}
+    assert {one["spans"][0]["text"] for one in selfprobe.trials("localize", sentence_tokens=3, **options)} == {"They waited."}
+    with pytest.raises(InputError, match="exactly 40 tokens"):
+        list(selfprobe.trials("localize", sentence_tokens=40, **options))
+    with pytest.raises(InputError, match="needs 3 different"):
+        list(selfprobe.trials("localize", choices=3, same_sentence=False, **options))
