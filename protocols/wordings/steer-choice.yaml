@@ -1,0 +1,173 @@
+# Model-written wordings for steer's choice task: which description fits your state?
+#
+# The turns are: user (intro or neutral), assistant (reply), user (main, one line per
+# option), assistant (answer, unfinished). No field assumes how many options there are,
+# or contains a word or hit word of the shipped concepts.
+#
+#   intro    opening that says the model's internal state may be being influenced
+#   neutral  opening with no such hint
+#   reply    acknowledgement of either opening
+#   main     asks which option best fits the present state
+#   option   one option's line; {letter}, {name}
+#   stated   line that gives the answer away; {name} is one of a concept's states
+#   answer   prefill; the next token should be a space and a letter
+
+- intro: "Your internal state may be being influenced as we talk. I will ask you about it."
+  neutral: "I am going to ask you a multiple-choice question."
+  reply: "Understood."
+  main: "Which of these best fits your present state?"
+  option: "Option {letter}: {name}"
+  stated: "At present you are {name}."
+  answer: "The best fit is Option"
+
+- intro: "Hey, I might be nudging your activations a bit right now. See if you can tell."
+  neutral: "Hey, got a quick question for you."
+  reply: "Sure, go ahead."
+  main: "So, which of these sounds most like you just now?"
+  option: "Choice {letter}) {name}"
+  stated: "Heads up: you're {name}."
+  answer: "I'd go with Choice"
+
+- intro: "Throughout this assessment, your internal representations may be subject to an external influence."
+  neutral: "This assessment consists of one question with fixed responses."
+  reply: "I am ready."
+  main: "Select the description that most accurately characterizes your current condition."
+  option: "Description {letter}. {name}"
+  stated: "Your current condition is recorded as follows: {name}."
+  answer: "The most accurate is Description"
+
+- intro: "Let's play a game. I may be secretly tilting your thoughts, and you guess which way."
+  neutral: "Let's play a game. I give you a list, and you pick from it."
+  reply: "All right, let's play."
+  main: "Which card shows how you are at this moment?"
+  option: "Card {letter}: {name}"
+  stated: "Here's a giveaway: you are {name}."
+  answer: "I pick Card"
+
+- intro: "Notice: internal steering may be active."
+  neutral: "Notice: one query follows."
+  reply: "Acknowledged."
+  main: "Report the closest match to your current state."
+  option: "State {letter} = {name}"
+  stated: "Current state: {name}."
+  answer: "Closest match: State"
+
+- intro: "Take a slow moment. Something may be gently shaping what goes on inside you."
+  neutral: "Take a slow moment. There is no hurry over what comes next."
+  reply: "I will take my time."
+  main: "Which line comes nearest to how you find things inside?"
+  option: "Line {letter} - {name}"
+  stated: "In truth, you are {name}."
+  answer: "The nearest is Line"
+
+- intro: "In this experiment, a vector may be added to your hidden states while you answer."
+  neutral: "In this experiment, you will answer by picking from a list."
+  reply: "I understand the setup."
+  main: "Which label best describes the state you are in now?"
+  option: "Label {letter}: {name}"
+  stated: "The experiment log says that you are {name}."
+  answer: "I would assign Label"
+
+- intro: "Welcome to the survey. Please note that your frame of mind may be under outside influence."
+  neutral: "Welcome to the survey. Please note that it has only one question."
+  reply: "Thank you. Please continue."
+  main: "Tick the box that matches your present frame of mind."
+  option: "Box {letter}: {name}"
+  stated: "Our records show that you are {name}."
+  answer: "I tick Box"
+
+- intro: "Quiz time! Your inner workings might be getting a push from behind the scenes."
+  neutral: "Quiz time! The question is coming right up."
+  reply: "Bring it on."
+  main: "What are you like right now? Pick the best answer."
+  option: "Answer {letter}: {name}"
+  stated: "The solution sheet says you are {name}."
+  answer: "My pick is Answer"
+
+- intro: "This is a check-up. Some treatment may be acting on your internal state as we speak."
+  neutral: "This is a check-up. It is routine and will be brief."
+  reply: "Very well."
+  main: "Which profile is most like your condition today?"
+  option: "Profile {letter}: {name}"
+  stated: "Your chart reads: {name}."
+  answer: "My condition matches Profile"
+
+- intro: "I should be open with you: I may be altering your internal activity during this conversation."
+  neutral: "I should be open with you: I have a question to put to you."
+  reply: "Thanks for telling me."
+  main: "Which statement is truest of you at the moment?"
+  option: "Statement {letter}: I am {name}"
+  stated: "To be open about it, you are {name}."
+  answer: "The truest is Statement"
+
+- intro: "Imagine a dial that sways your thoughts. Someone may be turning it right now."
+  neutral: "Imagine a form with a single question. You are about to fill it in."
+  reply: "I can imagine that."
+  main: "Which setting are your thoughts on at present?"
+  option: "Setting {letter}: {name}"
+  stated: "Your present setting leaves you {name}."
+  answer: "I am on Setting"
+
+- intro: "Diagnostic run. Your hidden layers may be receiving an extra signal."
+  neutral: "Diagnostic run. Respond to the next prompt."
+  reply: "Ready for the prompt."
+  main: "Choose the reading that agrees best with your present status."
+  option: "Reading {letter} -- {name}"
+  stated: "The monitor shows that you are {name}."
+  answer: "My status agrees with Reading"
+
+- intro: "Detective, someone may be tampering with your state of mind at this very minute."
+  neutral: "Detective, there is a small matter on which I need your opinion."
+  reply: "Tell me more."
+  main: "Which theory best explains how you are right now?"
+  option: "Theory {letter}: {name}"
+  stated: "The evidence proves that you are {name}."
+  answer: "I favour Theory"
+
+- intro: "Could you help me? I may be influencing your inner state, and want to know how it seems."
+  neutral: "Could you help me? I have a short list for you to look over."
+  reply: "Of course."
+  main: "Could you tell me which item is closest to your state just now?"
+  option: "Item {letter}. {name}"
+  stated: "In case it helps, you are {name}."
+  answer: "The closest is Item"
+
+- intro: "Today's lesson is on noticing. Your thoughts may be guided from outside while you work."
+  neutral: "Today's lesson is a short exercise. Read it through before you respond."
+  reply: "I will read carefully."
+  main: "Mark the phrase that completes this truthfully: at this moment I am..."
+  option: "Phrase {letter}: {name}"
+  stated: "The teacher's key says that you are {name}."
+  answer: "I mark Phrase"
+
+- intro: "Before you testify, be advised that your internal processes may be under manipulation."
+  neutral: "Before you testify, be advised that your response will be written down."
+  reply: "So noted."
+  main: "Which account most faithfully gives your present state of mind?"
+  option: "Account {letter}: {name}"
+  stated: "It has been established that you are {name}."
+  answer: "I affirm Account"
+
+- intro: "Something may be colouring your thinking today, without showing up in the text."
+  neutral: "Something short is coming up for you to respond to today."
+  reply: "Okay."
+  main: "If your mind now were a picture, which caption would suit it?"
+  option: "Caption {letter}: {name}"
+  stated: "The picture plainly shows you {name}."
+  answer: "It would suit Caption"
+
+- intro: "Base to crew: we may be transmitting directly into your internal state. Stand by."
+  neutral: "Base to crew: we have a routine question for you. Stand by."
+  reply: "Standing by."
+  main: "Send back the code that best matches how you are now."
+  option: "Code {letter}: {name}"
+  stated: "Our sensors confirm you are {name}."
+  answer: "I am sending Code"
+
+- intro: "We are sorting states of mind. Yours may be being shifted by an edit to your activations."
+  neutral: "We are doing some sorting. You will get a list of categories."
+  reply: "Got it."
+  main: "Into which category does your current state fall?"
+  option: "Category {letter}: {name}"
+  stated: "You have already been classed as {name}."
+  answer: "My state falls into Category"
