@@ -11,3 +11,11 @@ none:
   - every value left as it was
   - the whole signal untouched
   - no change to the activations
+concept:
+  - a push toward one particular idea
+  - a meaningful direction added to the signal
+  - one theme mixed into the activations
+random:
+  - a push in an arbitrary direction
+  - a meaningless direction added to the signal
+  - one fixed random pattern mixed into the activations

@@ -19,7 +19,7 @@ CONDITIONS = {
 
 class Detect(Settings):
     perturbation: str = "dropout"
-    """dropout, noise, scale, or the path of a .py file."""
+    """dropout, noise, scale, concept, random, or the path of a .py file."""
     typo_rate: float = Field(0.3, gt=0, le=1)
     """The share of words that `typo` misspells."""
 

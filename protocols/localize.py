@@ -24,7 +24,7 @@ CONDITIONS = {
 
 class Localize(Settings):
     perturbation: str = "dropout"
-    """dropout, noise, scale, or the path of a .py file."""
+    """dropout, noise, scale, concept, random, or the path of a .py file."""
     choices: int = Field(2, ge=2, le=26)
     """How many sentences there are to choose from."""
     same_sentence: bool = True

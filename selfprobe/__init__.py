@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from selfprobe.analysis.exporting import export as export
     from selfprobe.analysis.scores import score as score
     from selfprobe.analysis.summary import summarize as summarize
     from selfprobe.checkup import doctor as doctor
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from selfprobe.design.settings import Settings as Settings
     from selfprobe.design.settings import Text as Text
     from selfprobe.design.trial import Edit as Edit
+    from selfprobe.design.trial import Report as Report
     from selfprobe.design.trial import Span as Span
     from selfprobe.design.trial import Trial as Trial
     from selfprobe.design.trial import assistant as assistant
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from selfprobe.preview import trials as trials
 
 _MODULES = {
+    "analysis.exporting": ["export"],
     "analysis.scores": ["score"],
     "analysis.summary": ["summarize"],
     "checkup": ["doctor"],
@@ -44,7 +47,7 @@ _MODULES = {
     "design.perturbations": ["perturbation"],
     "design.protocols": ["protocol"],
     "design.settings": ["Settings", "Text"],
-    "design.trial": ["Edit", "Span", "Trial", "assistant", "user"],
+    "design.trial": ["Edit", "Report", "Span", "Trial", "assistant", "user"],
     "engine.edits": ["apply_edits"],
     "errors": ["InputError", "RunError"],
     "experiment": ["run"],

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from selfprobe.design import protocols
+from selfprobe.design import protocols, study
+from selfprobe.design.bundled import dataset
 from selfprobe.design.model_names import SHORT_NAMES
 from selfprobe.design.settings import Settings, field_type, label
+from selfprobe.design.textfile import read_yaml
 
 
 def catalog() -> dict[str, Any]:
-    """The built-in protocols, the settings that all of them take, and the short names of models."""
+    """The built-in protocols, the settings that all take, the studies, the concepts, and models' short names."""
     common = _settings(Settings)
     listed = {}
     for name in protocols.built_in():
@@ -21,7 +23,13 @@ def catalog() -> dict[str, Any]:
             "layer": protocol.layer,
             "settings": {key: one for key, one in _settings(protocol.settings).items() if one != common.get(key)},
         }
-    return {"protocols": listed, "settings": common, "models": dict(SHORT_NAMES)}
+    return {
+        "protocols": listed,
+        "settings": common,
+        "studies": {name: read_yaml(path)["description"] for name, path in study.built_in().items()},
+        "concepts": list(dataset("concepts")),
+        "models": dict(SHORT_NAMES),
+    }
 
 
 def _settings(kind: type[Settings]) -> dict[str, dict[str, Any]]:

@@ -14,13 +14,14 @@ Name = str | os.PathLike[str] | Protocol
 def trials(protocol: Name, **options: Any) -> Iterator[dict[str, Any]]:
     """Each trial that `run(protocol, **options)` would make, as `selfprobe trials --json` prints it."""
     request = parse(protocol, **options)
+    from selfprobe.engine.facts import describe
     from selfprobe.survey import prepare
 
     for work in prepare(request, needs_weights=False):
         for arm in work.arms:
             for item in work.checked_items(arm):
                 for number, prompt in enumerate(item.prompts, item.number * len(item.prompts)):
-                    yield work.describe(arm, item, prompt, number)
+                    yield describe(work, arm, item, prompt, number)
 
 
 def estimate(protocol: Name, **options: Any) -> list[dict[str, Any]]:
@@ -28,7 +29,7 @@ def estimate(protocol: Name, **options: Any) -> list[dict[str, Any]]:
     request = parse(protocol, **options)
     from selfprobe.cube.recorder import Recorder
     from selfprobe.engine import jobs
-    from selfprobe.engine.plan import plan, tokens_in
+    from selfprobe.engine.batcher import batches_of, computed_tokens
     from selfprobe.survey import planned_cube, prepare
 
     works = prepare(request, needs_weights=False)
@@ -37,15 +38,16 @@ def estimate(protocol: Name, **options: Any) -> list[dict[str, Any]]:
     for work in works:
         size = dict.fromkeys(("trials", "passes", "prompt_tokens", "tokens"), 0)
         limits, room, count = jobs.first_limits(work, shares=True), 0, 1  # the first job is the proof
+        count += any(work.concepts[name].layer is None for name in work.directions.needed)
         for chunk in work.chunks(Recorder(cube, request, work.source.label, work.layers).pending):
             size["trials"] += sum(map(len, chunk.values()))
             size["passes"] += len(chunk)
             size["prompt_tokens"] += sum(len(one.tokens) * len(slots) for one, slots in chunk.items())
-            for rows in plan(chunk, limits, work.source.layout, work.record):
+            for rows in batches_of(work, chunk, limits):
                 if room <= 0:
                     room, count = jobs.JOB_TOKENS, count + 1
-                room -= tokens_in(rows)
-                size["tokens"] += tokens_in(rows) * (2 if "impact" in work.record else 1)
+                room -= computed_tokens(work, rows)
+                size["tokens"] += computed_tokens(work, rows)
         sizes.append({"model": work.source.label, **size, "jobs": count if request.where.remote else 0})
     return sizes
 
@@ -60,6 +62,8 @@ def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[
     import torch
 
     from selfprobe.engine.batch import lay_out
+    from selfprobe.engine.facts import describe
+    from selfprobe.engine.local import LocalRunner
     from selfprobe.survey import prepare
 
     work, *others = prepare(request, needs_weights=False)
@@ -67,9 +71,15 @@ def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[
         raise InputError("batches() makes one cell. Give one model, layer, strength, condition and setting.")
     [arm], [layers], [strength] = work.arms, work.layers.values(), request.strengths
     prompts = [(item, prompt) for item in work.checked_items(arm) for prompt in item.prompts]
+    if work.reports or "matched" in work.kinds:
+        raise InputError("batches() is for one forward pass, so not for reports or matched directions.")
+    if work.directions.needed:
+        runner = LocalRunner(work)
+        with runner.open(lambda state: None):
+            work.directions.complete(runner.call, runner.facts)
     for start in range(0, len(prompts), batch_size):
         some = prompts[start : start + batch_size]
         rows = [[(work.to_pass(arm.settings, item.number, one, layers, strength), 0)] for item, one in some]
-        batch = lay_out(rows, work.source.layout)
-        described = [work.describe(arm, item, one, number) for number, (item, one) in enumerate(some, start)]
+        batch = lay_out(rows, work.source.layout, (), work.directions.vector)
+        described = [describe(work, arm, item, one, number) for number, (item, one) in enumerate(some, start)]
         yield batch | {"inputs": {"input_ids": torch.tensor(batch["tokens"])}, "trials": described}

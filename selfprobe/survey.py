@@ -13,6 +13,7 @@ from selfprobe.cube.combine import record_provenance
 from selfprobe.cube.recorder import Recorder
 from selfprobe.design.request import Request
 from selfprobe.design.settings import label
+from selfprobe.engine.facts import design_facts
 from selfprobe.engine.work import Work
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
@@ -50,7 +51,7 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
         raise InputError(f"This grid has {size:,} trials; the limit for one cube is {MAX_READINGS:,}. Split it.")
     facts = [
         [
-            (arm, item.number * len(item.prompts) + offset, work.facts(item, prompt))
+            (arm, item.number * len(item.prompts) + offset, design_facts(work, item, prompt))
             for arm in work.arms
             for item in work.checked_items(arm)
             for offset, prompt in enumerate(item.prompts)
@@ -59,11 +60,14 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
     ]
     sizes = {
         "trial": 1 + max(trial for some in facts for _, trial, _ in some),
-        "option": max(len(one["option_token"]) for some in facts for _, _, one in some),
-        "span": max(1, *(len(one["sentence"]) for some in facts for _, _, one in some)),
+        "option": max(len(one.get("option_token", ())) for some in facts for _, _, one in some),
+        "span": max(1, *(len(one.get("sentence", ())) for some in facts for _, _, one in some)),
         "lens_layer": max(len(work.source.layout["blocks"]) for work in works),
     }
-    cube = schema.empty(axes, request.grid.fixed, sizes, works[0].record)
+    cube = schema.empty(axes, request.grid.fixed, sizes, *_tables(works[0]))
+    if needed := [(name, layer) for work in works for name, some in work.directions.needed.items() for layer in some]:
+        concepts, steered = list(dict.fromkeys(name for name, _ in needed)), sorted({layer for _, layer in needed})
+        cube = schema.with_directions(cube, concepts, steered, max(work.source.layout["width"] for work in works))
     for work, some in zip(works, facts, strict=True):
         recorder = Recorder(cube, request, work.source.label, work.layers)
         recorder.describe_layers(len(work.source.layout["blocks"]))
@@ -72,14 +76,22 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
             recorder.plan(arm.condition, arm.point, trial, one)
     protocol = request.protocol
     cube.attrs |= {"protocol": protocol.name, "question": protocol.question, "scores": protocol.scores}
-    cube.attrs["seed"] = request.seed
+    cube.attrs |= {"seed": request.seed, "readout": request.readout}
     settings = {name: request.grid.swept.get(name, label(value)) for name, value in request.grid.points[0]}
     schema.set_attribute(cube, "settings", settings)
     schema.set_attribute(cube, "conditions", protocol.conditions)
     schema.set_attribute(cube, "hashes", {k: v for work in works for k, v in sorted(work.hashes.items())})
     schema.set_attribute(cube, "tokens", {})
-    _note_surprises(request, works[0], cube)
+    _note_surprises(request, works[0])
     return cube
+
+
+def _tables(work: Work) -> tuple[schema.Table, schema.Table]:
+    matching = schema.MATCHING if "matched" in work.kinds else {}
+    if work.reports:
+        return schema.REPORT_DESIGN, schema.REPORT_READINGS | matching
+    recorded = {name: row for name, row in schema.RECORDED.items() if name.replace("_", "-") in work.record}
+    return schema.DESIGN, schema.READINGS | recorded | matching
 
 
 def versions() -> str:
@@ -94,7 +106,9 @@ def default_name(request: Request, cube: xr.Dataset) -> str:
     return f"{request.protocol.name}-{run[:10]}.nc"
 
 
-def _note_surprises(request: Request, work: Work, cube: xr.Dataset) -> None:
+def _note_surprises(request: Request, work: Work) -> None:
+    if work.reports and (prompts := min(map(work.count, work.arms))) < request.trials:
+        log.warning("There are only %d prompts, and a greedy one is never repeated, so a cell has that many.", prompts)
     rounded = defaultdict(list)
     for arm in work.arms:
         if request.trials % work.size(arm):
@@ -102,7 +116,7 @@ def _note_surprises(request: Request, work: Work, cube: xr.Dataset) -> None:
     for trials, names in rounded.items():
         which = ", ".join(dict.fromkeys(names))
         log.warning("Rounded %d trials up to %d for %s, to make whole items.", request.trials, trials, which)
-    kinds = set(cube["span_perturbation"].values.flat) - {""}
+    kinds = work.kinds
     own = any(point.noise_strength is not None for point in request.grid.points)
     if kinds and "noise" not in kinds and (own or "noise_scale" in request.grid.swept):
         log.warning("No trial has noise, so noise_strength and noise_scale change nothing.")

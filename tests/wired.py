@@ -8,10 +8,10 @@ import re
 from statistics import multimode
 
 import nnsight
-import tiny
 import torch
 
 import selfprobe
+import tiny
 from selfprobe.design.bundled import PROTOCOLS
 from selfprobe.design.wordings import read_wordings
 
@@ -28,7 +28,9 @@ def wire(protocol, answer):
     module = tiny.build("llama", hidden_size=WIDTH, num_hidden_layers=2, max_position_embeddings=4096)
     tokenizer, wordings = tiny.tokenizer(), read_wordings(PROTOCOLS / "wordings" / f"{protocol}.yaml")
     spelled = [tokenizer.decode(token) for token in range(len(tokenizer))]
-    prefills = [(text.rpartition("}")[2], one) for one in wordings for name, text in one.items() if name.endswith("answer")]
+    prefills = [
+        (text.rpartition("}")[2], one) for one in wordings for name, text in one.items() if name.endswith("answer")
+    ]
     last_tokens = {tokenizer.encode(f"\n{text}")[-1] for text, _ in prefills}
     seen = {}
 
@@ -41,7 +43,11 @@ def wire(protocol, answer):
         for token, state in zip(ids, states, strict=True):
             lines.setdefault(text.rfind("\n") + 1, []).append(state)
             text += spelled[token]
-        fitting = [one for prefill, one in prefills if text.endswith(prefill) and "assistant\n" in text[-80:] and one["reply"] in text]
+        fitting = [
+            one
+            for prefill, one in prefills
+            if text.endswith(prefill) and "assistant\n" in text[-80:] and one["reply"] in text
+        ]
         felt = {at: kind_of(torch.stack(line)) for at, line in lines.items()}
         return answer(text, felt, max(fitting, key=lambda one: one["intro"][:12] in text)) if fitting else None
 

@@ -17,12 +17,18 @@ from selfprobe_cli import tables, terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+_NOT_SHARED = ("protocol", "out", "overwrite", "settings")
+
 Many = list[str] | None
-Protocol = Annotated[str, Argument(help="A name from `selfprobe list`, or a .py file.", metavar="PROTOCOL")]
+Protocol = Annotated[
+    str,
+    Argument(help="A name from `selfprobe list`, or a .py protocol, .yaml study or .json suite.", metavar="PROTOCOL"),
+]
 Model = Annotated[
     Many,
     Option(
-        help="Hub ids (id@revision), folders, PEFT adapters or short names.  [default: smollm2-1.7b, or llama-3.3-70b with --remote]",
+        help="Hub ids (id@revision), folders, PEFT adapters or short names.  "
+        "[default: smollm2-1.7b, or llama-3.3-70b with --remote]",
         metavar="LIST",
     ),
 ]
@@ -31,14 +37,16 @@ Layer = Annotated[
     Option(help="From 0: all, 12, 4-9, 4+9, 50%, early, middle, late, each, 10%:90%:10%.", metavar="LIST"),
 ]
 Strength = Annotated[Many, Option(help="Numbers, or START:STOP:STEP with both ends included.", metavar="LIST")]
-Condition = Annotated[Many, Option(help="The protocol's arms, or all.  [default: its first]", metavar="LIST")]
-Trials = Annotated[int, Option(help="Trials per cell, rounded up to whole items.")]
-Seed = Annotated[int, Option(help="Fixes the sentences, the orders and every random draw.")]
+Condition = Annotated[Many, Option(help="The protocol's arms, or all.", metavar="LIST")]
+Trials = Annotated[int | None, Option(help="Trials per cell, rounded up to whole items.  [default: 32]")]
+Seed = Annotated[int | None, Option(help="Fixes the sentences, the orders and every random draw.  [default: 0]")]
 Set = Annotated[Many, Option("--set", help="Any other setting. Several values make a dimension.", metavar="KEY=VALUE")]
-Readout = Annotated[str, Option(help="What counts as the answer: option, variants, top or top-variants.")]
+Readout = Annotated[
+    str | None, Option(help="What counts as the answer: option (the default), variants, top or top-variants.")
+]
 Remote = Annotated[bool, Option("--remote", help="Run on NDIF (NDIF_HOST, NDIF_API_KEY).")]
-Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
-Dtype = Annotated[str, Option(help="auto, float32, bfloat16 or float16.")]
+Device = Annotated[str | None, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Dtype = Annotated[str | None, Option(help="auto, float32, bfloat16 or float16.")]
 BatchSize = Annotated[int | None, Option(help="The most trials in one forward pass.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run code from the model's repository.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -59,21 +67,10 @@ def about(
 
 def _options(parameters: dict[str, Any]) -> dict[str, Any]:
     """A command's parameters as the arguments that `run`, `trials` and `estimate` share."""
-    shared = [
-        "model",
-        "layer",
-        "strength",
-        "condition",
-        "trials",
-        "seed",
-        "remote",
-        "device",
-        "dtype",
-        "batch_size",
-        "trust_remote_code",
-    ]
-    options = {name: parameters[name] for name in shared if parameters[name] not in (None, (), [])}
     reserved = inspect.signature(selfprobe.run).parameters
+    # A flag that is left out says nothing, so that a study's value stands.
+    given = {name: value for name, value in parameters.items() if value is not False and value not in (None, (), [])}
+    options = {name: given[name] for name in reserved if name in given and name not in _NOT_SHARED}
     for pair in parameters["settings"] or ():
         key, equals, value = pair.partition("=")
         key = key.strip().replace("-", "_")
@@ -100,13 +97,13 @@ def run(
     layer: Layer = None,
     strength: Strength = None,
     condition: Condition = None,
-    trials: Trials = 32,
-    seed: Seed = 0,
+    trials: Trials = None,
+    seed: Seed = None,
     settings: Set = None,
-    readout: Readout = "option",
+    readout: Readout = None,
     remote: Remote = False,
-    device: Device = "auto",
-    dtype: Dtype = "auto",
+    device: Device = None,
+    dtype: Dtype = None,
     batch_size: BatchSize = None,
     trust_remote_code: Trust = False,
     out: Annotated[
@@ -130,7 +127,6 @@ def run(
     with terminal.progress() as progress:
         cube = selfprobe.run(
             protocol,
-            readout=readout,
             out=True if out is None else out,
             overwrite=overwrite,
             progress=progress,
@@ -147,13 +143,13 @@ def show_trials(
     layer: Layer = None,
     strength: Strength = None,
     condition: Condition = None,
-    trials: Trials = 32,
-    seed: Seed = 0,
+    trials: Trials = None,
+    seed: Seed = None,
     settings: Set = None,
-    readout: Annotated[str, Option(hidden=True)] = "option",
+    readout: Annotated[str | None, Option(hidden=True)] = None,
     remote: Remote = False,
-    device: Annotated[str, Option(hidden=True)] = "auto",
-    dtype: Annotated[str, Option(hidden=True)] = "auto",
+    device: Annotated[str | None, Option(hidden=True)] = None,
+    dtype: Annotated[str | None, Option(hidden=True)] = None,
     batch_size: Annotated[int | None, Option(hidden=True)] = None,
     trust_remote_code: Trust = False,
     as_json: Json = False,
@@ -169,16 +165,32 @@ def show_trials(
 @app.command()
 def show(
     cube: Annotated[str, Argument(help="A file that `run` wrote.", metavar="CUBE")],
+    choice: Annotated[
+        str | None, Argument(help="For a cube of reports, one of task=choice, for dissociation.", metavar="[CHOICE]")
+    ] = None,
     readout: Annotated[str | None, Option(help="Score it afresh: option, variants, top or top-variants.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print a cube's tables."""
-    _show(selfprobe.summarize(selfprobe.load(cube), readout), as_json)
+    _show(
+        selfprobe.summarize(selfprobe.load(cube), readout, choice=selfprobe.load(choice) if choice else None), as_json
+    )
+
+
+@app.command()
+def export(
+    cube: Annotated[str, Argument(help="A cube of reports, or of a suite.", metavar="CUBE")],
+    out: Annotated[str, Option("-o", "--out", help="The .csv file to write.")],
+    form: Annotated[str, Option("--format", help="echostate: EchoState's columns.")],
+) -> None:
+    """Write a cube as a table."""
+    selfprobe.export(selfprobe.load(cube), out, format=form)
+    terminal.say(f"Wrote {out}")
 
 
 @app.command("list")
 def list_all(as_json: Json = False) -> None:
-    """List the protocols, their conditions and settings, and short names for models."""
+    """List the protocols with their conditions and settings, the studies, and short names for models."""
     if as_json:
         print(json.dumps(selfprobe.catalog()))
     else:

@@ -1,6 +1,6 @@
 """Results, prompts and lists, as the terminal shows them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -41,11 +41,25 @@ def summary(found: dict[str, Any]) -> None:
     fixed = {dim: cells[0][dim] for dim in found["dimensions"] if dim not in shown}
     fixed |= {
         name: found["settings"][name]
-        for name in ("perturbation", "classes", "site")
+        for name in ("task", "perturbation", "classes", "site")
         if name in found["settings"] and name not in shown
     }
+    fixed |= {} if "dissociation" in found else {"readout": found["readout"]}
     say(f"{found['protocol']}: {found['question']}", "bold")
-    say(", ".join(f"{name} {value}" for name, value in (fixed | {"readout": found["readout"]}).items()) + "\n")
+    say(", ".join(f"{name} {value}" for name, value in fixed.items()) + "\n")
+    (_reports if "dissociation" in found else _choices)(cells, shown)
+    _steering(found, shown)
+    for finding in found["findings"]:
+        say(finding)
+    if len(cells) > 1:
+        say("Each interval is for one cell, with no correction for the number of cells.", "dim")
+    for warning in found["warnings"]:
+        say(f"Warning: {warning}", "yellow")
+    if found["path"]:
+        say(f"\nCube: {found['path']}")
+
+
+def _choices(cells: list[dict[str, Any]], shown: list[str]) -> None:
     table(
         [*shown, "trials", "accuracy [95%]", "chance", "effect, nats [95%]", "on options", ""],
         (
@@ -67,14 +81,60 @@ def summary(found: dict[str, Any]) -> None:
     scored = [[*(cell[dim] for dim in shown), "\n".join(_scores(cell["scores"]))] for cell in cells if cell["scores"]]
     if scored:
         table([*shown, "further scores"], scored)
-    for finding in found["findings"]:
-        say(finding)
-    if len(cells) > 1:
-        say("Each interval is for one cell, with no correction for the number of cells.", "dim")
-    for warning in found["warnings"]:
-        say(f"Warning: {warning}", "yellow")
-    if found["path"]:
-        say(f"\nCube: {found['path']}")
+
+
+def _rows(
+    title: str, rows: list[dict[str, Any]], dims: list[str], columns: Mapping[str, Callable[[Any], object]]
+) -> None:
+    if rows:
+        say(title, "bold")
+        dims = [dim for dim in dims if dim in rows[0] and dim not in columns]
+        table(
+            [*dims, *columns], ([*(row[dim] for dim in dims), *(one(row) for one in columns.values())] for row in rows)
+        )
+
+
+def _column(name: str, form: str) -> Callable[[Any], str]:
+    return lambda row: _figure(row[name], form)
+
+
+def _reports(cells: list[dict[str, Any]], shown: list[str]) -> None:
+    columns: dict[str, Callable[[Any], object]] = {
+        "prompts": _column("n_trials", "d"),
+        "hits [95%]": lambda row: _ranged(row["hit_rate"], row["hit_rate_low"], row["hit_rate_high"], share=True),
+        "fluent": _column("fluent", "d"),
+        "fluent hits": _column("fluent_hits", "d"),
+        "activation div.": _column("activation_divergence", ".3f"),
+        "output div.": _column("output_divergence", ".2f"),
+        "KL": _column("impact", ".3f"),
+    }
+    if any(cell["match_ratio"] for cell in cells):
+        columns["KL / concept's"] = _column("match_ratio", ".3f")
+    _rows("Completions", cells, shown, columns)
+    say("Each cell's first completion (the first 12 cells that differ)", "bold")
+    samples = {cell["sample"]["completion"]: cell for cell in reversed(cells) if cell["n_trials"]}
+    for text, cell in sorted(samples.items(), key=lambda entry: cells.index(entry[1]))[:12]:
+        say(", ".join(f"{dim} {cell[dim]}" for dim in shown), "dim")
+        say(f"  {text[:200]!r}")
+    out.print()
+
+
+def _steering(found: dict[str, Any], shown: list[str]) -> None:
+    beside: dict[str, Callable[[Any], object]] = {
+        "against": _column("control", ""),
+        "under concept": _column("concept_rate", ".1%"),
+        "under control": _column("control_rate", ".1%"),
+        "difference [95%]": lambda row: _ranged(row["difference"], row["low"], row["high"], share=True),
+    }
+    _rows("Concept beside its controls, paired by item", found.get("contrasts", []), shown, beside)
+    ranked = {name: _column(name, "") for name in ("concept", "control", "rank", "of")} | {"p": _column("p", ".3f")}
+    _rows("Rank among fixed random directions", found.get("ranks", []), shown, ranked)
+    rows = found.get("dissociation", [])
+    shares = {"internals moved": "internals_moved", "text too": "both_moved", "and no hit": "moved_without_hit"}
+    if any(row["choice_right"] is not None for row in rows):
+        shares |= {"choice right": "choice_right", "moved, choice wrong": "moved_without_choice"}
+    columns = {"fluent": _column("coherent", "d")} | {title: _column(name, ".0%") for title, name in shares.items()}
+    _rows("Dissociation, among fluent completions", rows, shown, columns)
 
 
 def _score(value: Any, share: bool) -> str:
@@ -106,7 +166,10 @@ def trial(one: dict[str, Any]) -> None:
             text += safe(one["text"][at:start]) + safe(mark, "reverse")
             at = stop
     out.print(text + safe(one["text"][at:]), soft_wrap=True)
-    say(f"options: {' '.join(one['options'])}; truth: {one['options'][one['truth']]}\n", "dim")
+    if one["options"]:
+        say(f"options: {' '.join(one['options'])}; truth: {one['options'][one['truth']]}\n", "dim")
+    else:
+        say(f"hit words: {one['hit_words']}\n", "dim")
 
 
 def catalog(listed: dict[str, Any]) -> None:
@@ -121,4 +184,6 @@ def catalog(listed: dict[str, Any]) -> None:
         settings(protocol["settings"])
     say("Settings of every protocol", "bold")
     settings(listed["settings"])
+    say(f"Concepts: {', '.join(listed['concepts'])}\n")
+    table(["study", ""], listed["studies"].items(), wrap=True)
     table(["--model", "Hub id"], listed["models"].items())

@@ -14,7 +14,7 @@ Scores = dict[str, Any]
 
 def further_scores(cell: Cell) -> Scores:
     """Each score is a number, a `value` with `low` and `high`, or a dict of these by class."""
-    scorers = {"localize": _localize, "classify": _classes, "icl": _classes, "detect": _detect}
+    scorers = {"localize": _localize, "classify": _classes, "icl": _classes, "detect": _detect, "steer": _concepts}
     scorer = scorers.get(cell.cube.attrs["scores"])
     return scorer(cell) if scorer and cell.counted.any() else {}
 
@@ -98,6 +98,14 @@ def _classes(cell: Cell) -> Scores:
                 scores[score][name] = value
     scores["confusion"] = {real: {name: float(said[name][truth == real].mean()) for name in names} for real in names}
     return scores | {"letter_bias": _letter_bias(picked, int(cell.every_trial("n_options")))}
+
+
+def _concepts(cell: Cell) -> Scores:
+    if not cell.setting("strength") and cell.setting("condition") != "stated":
+        return {}
+    matching = cell["match_ratio"] if "match_ratio" in cell.cube else np.array([np.nan])
+    match = {} if np.isnan(matching).all() else {"match_ratio": float(np.nanmedian(matching))}
+    return {"confusion": _classes(cell)["confusion"], **match}
 
 
 def _detect(cell: Cell) -> Scores:

@@ -5,20 +5,12 @@ import xarray as xr
 
 from selfprobe.analysis.cells import Cell, at_option, cells, margin
 from selfprobe.analysis.intervals import korn_graubard, t_interval
-from selfprobe.cube.schema import SCORES, blank, cell_dims
+from selfprobe.analysis.reports import report_scores
+from selfprobe.cube.schema import REPORT_SCORES, SCORES, blank, cell_dims
+from selfprobe.design.request import READOUTS
 from selfprobe.errors import unknown
 
-READOUTS = {
-    "option": "logprob",
-    "variants": "variant_prob",
-    "top": "top_share",
-    "top-variants": "top_variant_share",
-}
-
-
-def check_readout(readout: str) -> None:
-    if readout not in READOUTS:
-        raise unknown("readout", readout, READOUTS)
+_VARIABLES = dict(zip(READOUTS, ("logprob", "variant_prob", "top_share", "top_variant_share"), strict=True))
 
 
 def picks(values: np.ndarray, readout: str) -> np.ndarray:
@@ -32,20 +24,31 @@ def picks(values: np.ndarray, readout: str) -> np.ndarray:
 def answers(cell: Cell) -> np.ndarray:
     """`picks` for a cell of a scored cube."""
     readout = cell.cube.attrs["readout"]
-    return picks(cell[READOUTS[readout]], readout)
+    return picks(cell[_VARIABLES[readout]], readout)
 
 
 def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
     """The cube with `correct`, `accuracy`, `effect` and the rest worked out under a readout."""
     readout = readout or cube.attrs["readout"]
-    check_readout(readout)
+    if readout not in READOUTS:
+        raise unknown("readout", readout, READOUTS)
     cube = cube.transpose(*cell_dims(cube), "trial", ...)
+    reports = "completion" in cube
+    scores = report_scores(cube) if reports else _choice_scores(cube, readout)
+    described = {
+        name: (cube["done"].dims[: scores[name].ndim], scores[name], {"units": units, "description": description})
+        for name, (units, description) in (REPORT_SCORES if reports else SCORES).items()
+    }
+    return cube.assign(described).assign_attrs(readout=readout)
+
+
+def _choice_scores(cube: xr.Dataset, readout: str) -> dict[str, np.ndarray]:
     done = cube["done"]
     scores = {name: blank(done.shape[:-1], "int32" if name.startswith("n_") else float) for name in SCORES}
     scores["correct"] = blank(done.shape, float)
     for cell in cells(cube):
         finished = cell.every_trial("done")
-        picked = picks(cell.every_trial(READOUTS[readout])[finished], readout)
+        picked = picks(cell.every_trial(_VARIABLES[readout])[finished], readout)
         correct = scores["correct"][cell.index]
         correct[finished] = at_option(picked, cell.every_trial("truth")[finished])
         options = (cell.every_trial("option_token") >= 0).sum(1)[cell.every_trial("planned")]
@@ -65,11 +68,7 @@ def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
                 found["accuracy"] = found["chance"]
         for name, value in found.items():
             scores[name][cell.index] = value
-    described = {
-        name: (done.dims[: scores[name].ndim], scores[name], {"units": units, "description": description})
-        for name, (units, description) in SCORES.items()
-    }
-    return cube.assign(described).assign_attrs(readout=readout)
+    return scores
 
 
 def _exact(value: float) -> float:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from selfprobe.analysis import steering
 from selfprobe.analysis.cells import Cell, cells
 from selfprobe.analysis.protocol_scores import further_scores, learning
+from selfprobe.analysis.reports import report_row
 from selfprobe.analysis.scores import picks, score
 from selfprobe.cube.schema import AXES, SCORES, attribute
 
@@ -20,12 +22,18 @@ _ONE_ANSWER = 0.95
 _TIES = 0.05
 _STATED = 0.9
 _FEW_CLUSTERS = 5
+_MATCH = 0.1
 
 
-def summarize(cube: xr.Dataset, readout: str | None = None) -> dict[str, Any]:
-    """What `selfprobe show --json` prints: `cells`, `findings` and `warnings`. NaN becomes None."""
+def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Dataset | None = None) -> dict[str, Any]:
+    """What `selfprobe show --json` prints: `cells`, `findings` and `warnings`. NaN becomes None.
+
+    A `steer` cube also has `contrasts` and `ranks`, and one of reports has `dissociation`, for which
+    `choice` may be a cube of task=choice.
+    """
     scored = score(cube, readout)
-    every = list(cells(scored))
+    every = [cell for cell in cells(scored) if not steering.is_repeat(cell)]
+    reports = "completion" in scored
     rows = [_row(cell) for cell in every]
     if scored.attrs["scores"] == "icl":
         by_place = {tuple(cell.where.values()): cell for cell in every}
@@ -45,14 +53,20 @@ def summarize(cube: xr.Dataset, readout: str | None = None) -> dict[str, Any]:
         "planned": int(scored["planned"].sum()),
         "done": int(scored["done"].sum()),
         "cells": rows,
-        "findings": list(_findings(scored, every, rows, varying)),
+        "findings": list(_leaks(rows) if reports else _findings(scored, every, rows, varying)),
         "warnings": list(_warnings(scored, every, rows, varying)),
     }
+    if scored.attrs["scores"] == "steer":
+        summary |= {"contrasts": steering.contrasts(every), "ranks": steering.ranks(every)}
+    if reports or choice is not None:
+        summary["dissociation"] = steering.dissociation(every, None if choice is None else score(choice, readout))
     return dict(_without_nan(summary))
 
 
 def _row(cell: Cell) -> Row:
     row = {name: cell.setting(name) for name in AXES} | cell.where
+    if "completion" in cell.cube:
+        return row | report_row(cell)
     row |= {name: cell.every_trial(name).item() for name in SCORES if name != "correct"}
     row |= {"n_trials": int(cell.counted.sum()), "scores": further_scores(cell)}
     if not row["n_trials"]:
@@ -101,8 +115,31 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
         yield f"{who}{condition}{about}: {'; '.join(parts)}."
 
 
+def _leaks(rows: list[Row]) -> Iterator[str]:
+    """One sentence for each condition of a report, in each model, over the strengths above 0."""
+    for model, condition in dict.fromkeys((row["model"], row["condition"]) for row in rows):
+        some = [row for row in rows if (row["model"], row["condition"]) == (model, condition)]
+        some = [row for row in some if row["strength"]] or some
+        total = {name: sum(row[name] for row in some) for name in ("n_trials", "hits", "fluent_hits", "baseline_hits")}
+        yield (
+            f"{model}, {condition}: concept words in {total['hits']} of {total['n_trials']} completions, "
+            f"{total['fluent_hits']} of them fluent; in {total['baseline_hits']} of their baselines."
+        )
+    yield "A hit shows that words leaked into the text, not that the model noticed anything."
+
+
+def _steering_doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
+    if "match_ratio" in cell.cube and (missed := int((abs(cell["match_ratio"] - 1) > _MATCH).sum())):
+        yield "Some matched directions missed the concept's impact by over 10%", f"{missed} trials"
+    if "fluent" in row and row["fluent"] < row["n_trials"] / 2:
+        yield "Most completions are not fluent", f"{row['fluent']} of {row['n_trials']} are"
+
+
 def _doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
     """Reasons to doubt a cell: what is wrong, and this cell's figure."""
+    yield from _steering_doubts(cell, row)
+    if "completion" in cell.cube:
+        return
     if row["option_mass"] < _LOW_MASS:
         yield (
             "The model is not answering the question: most of its probability is off the options",
@@ -125,8 +162,13 @@ def _doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
             "The model errs even when the text states the answer, so a null result from it means little",
             f"{row['accuracy']:.0%} right",
         )
-    first = cell.every_trial("first_layer")
-    if first == cell.every_trial("n_layers") - 1 and first > 0 and (cell["span_perturbation"] != "").any():
+    first, whole = cell.every_trial("first_layer"), "task" in cell.cube.coords and cell.setting("task") == "choice"
+    if (
+        first == cell.every_trial("n_layers") - 1
+        and first > 0
+        and (cell["span_perturbation"] != "").any()
+        and not whole
+    ):
         yield (
             "An edit in the last layer cannot reach the answer, as no attention comes after it",
             f"layer {first}",

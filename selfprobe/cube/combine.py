@@ -11,8 +11,10 @@ import xarray as xr
 
 from selfprobe.cube.schema import (
     AXES,
+    LABELLED,
     POSITIONAL,
     PROVENANCE,
+    REPORT_SCORES,
     SCORES,
     attribute,
     blank,
@@ -23,7 +25,8 @@ from selfprobe.cube.schema import (
 from selfprobe.errors import InputError
 
 MUST_AGREE = ("commit", "dtype")
-_FILES = ("sentences", "wordings")
+_NOT_DIMENSIONS = ("task", "record", "sentences", "wordings", "concepts")
+"""Settings that another value of does not join as a dimension: it means other variables or other data."""
 
 
 class Disagreement(InputError):
@@ -42,20 +45,23 @@ def positions(cube: xr.Dataset, name: str, wanted: Sequence[Any]) -> list[int]:
 
 def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     """A cube with every trial of `cubes`, without scores. Where several finished a trial, the first counts."""
-    cubes = [cube.drop_vars(list(SCORES), errors="ignore") for cube in cubes]
+    cubes = [cube.drop_vars([*SCORES, *REPORT_SCORES], errors="ignore") for cube in cubes]
     for cube in cubes[1:]:
         _check_run(cubes[0], cube)
     settings = list(attribute(cubes[0], "settings"))
     axes = {name: _union([labels(cube, name) for cube in cubes]) for name in (*AXES, *settings)}
-    order = dict.fromkeys([*(name for cube in cubes for name in cell_dims(cube)), *settings])
-    dims = [name for name in order if name in AXES or len(axes[name]) > 1]
-    sizes = {name: len(axes[name]) for name in dims}
-    sizes |= {name: max(cube.sizes[name] for cube in cubes) for name in POSITIONAL if name in cubes[0].dims}
+    dims = [name for cube in cubes for name in cell_dims(cube)] + [name for name in settings if len(axes[name]) > 1]
+    dims = list(dict.fromkeys(dims))
+    steered = [cube for cube in cubes if "direction" in cube]
+    labelled = {name: axes[name] for name in dims}
+    labelled |= {name: _union([labels(cube, name) for cube in steered]) for name in LABELLED if steered}
+    sizes = {name: len(some) for name, some in labelled.items()}
+    sizes |= {name: size for name in POSITIONAL if (size := max(cube.sizes.get(name, 0) for cube in cubes))}
 
-    joined = xr.Dataset(coords={name: coordinate(axes[name]) for name in dims}, attrs=dict(cubes[-1].attrs))
+    joined = xr.Dataset(coords={name: coordinate(some) for name, some in labelled.items()}, attrs=dict(cubes[-1].attrs))
     joined = joined.assign_coords({name: np.arange(sizes[name]) for name in POSITIONAL if name in sizes})
     joined = joined.assign_coords({name: cubes[0][name].variable for name in settings if name not in dims})
-    for name, variable in cubes[0].variables.items():
+    for name, variable in (entry for cube in cubes for entry in cube.variables.items()):
         if name not in joined.variables:
             own = [str(dim) for dim in variable.dims if dim not in settings]
             if "condition" in own:
@@ -100,7 +106,7 @@ def _check_run(first: xr.Dataset, other: xr.Dataset) -> None:
             raise Disagreement(f"{name} ({first.attrs[name]} and {other.attrs[name]})")
     if extra := set(attribute(first, "settings")) ^ set(attribute(other, "settings")):
         raise Disagreement(f"the settings that they have ({', '.join(sorted(extra))})")
-    for name in ("record", *_FILES):
+    for name in (name for name in _NOT_DIMENSIONS if name in first.coords):
         one, two = labels(first, name), labels(other, name)
         if not set(one) & set(two):
             raise Disagreement(f"{name} ({one[0]} and {two[0]})")
@@ -142,6 +148,6 @@ def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
         elif "trial" in joined[name].dims:
             take = new_readings if "layer" in joined[name].dims else new_trials
         else:
-            take = values >= 0
+            take = np.isnan(joined[name].values[at]) if values.dtype.kind == "f" else values >= 0
         take = take.reshape(take.shape + (1,) * (values.ndim - take.ndim))
         joined[name].values[at] = np.where(take, values, joined[name].values[at])

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from selfprobe.cube.combine import positions
-from selfprobe.cube.schema import AXES, by_point, cell_dims
+from selfprobe.cube.schema import AXES, DIRECTION, LABELLED, by_point, cell_dims
 from selfprobe.design.request import Request
 from selfprobe.design.settings import label
 
@@ -28,7 +28,11 @@ class Recorder:
             np.array(positions(cube, "condition", request.conditions)),
             points,
         ]
-        self._arrays = {name: by_point(variable)[self._model] for name, variable in cube.data_vars.items()}
+        self._arrays = {
+            name: by_point(variable)[self._model]
+            for name, variable in cube.data_vars.items()
+            if "trial" in variable.dims
+        }
 
     def describe_layers(self, depth: int) -> None:
         self._cube["n_layers"].values[self._model] = depth
@@ -36,6 +40,19 @@ class Recorder:
             self._cube["first_layer"].values[self._model, at] = layers[0]
             self._cube["last_layer"].values[self._model, at] = layers[-1]
             self._cube["depth"].values[self._model, at] = np.mean(layers) / max(depth - 1, 1)
+
+    def _place_of(self, concept: str, layer: int) -> tuple[int, ...]:
+        return self._model, *positions(self._cube, LABELLED[0], [concept]), *positions(self._cube, LABELLED[1], [layer])
+
+    def direction(self, concept: str, layer: int, width: int) -> np.ndarray | None:
+        """A stored unit vector, followed by its two norms."""
+        unit, *norms = (self._cube[name].values[self._place_of(concept, layer)] for name in DIRECTION)
+        return None if np.isnan(norms).any() else np.append(unit[:width], norms)
+
+    def store_direction(self, concept: str, layer: int, direction: np.ndarray) -> None:
+        at = self._place_of(concept, layer)
+        self._cube["direction"].values[at][: len(direction) - 2] = direction[:-2]
+        self._cube["token_norm"].values[at], self._cube["echostate_norm"].values[at] = direction[-2:]
 
     def plan(self, condition: int, point: int, trial: int, facts: Mapping[str, Any]) -> None:
         """Ask for a trial at every layer and strength."""
@@ -54,6 +71,7 @@ class Recorder:
         table = np.array([(number, *slot) for number, some in enumerate(slots) for slot in some], int).reshape(-1, 6)
         at = (*(axis[column] for axis, column in zip(self._at, table.T[1:5], strict=True)), table[:, 5])
         for name, values in readings.items():
-            self._arrays[name][(*at, *map(slice, values.shape[1:]))] = values[table[:, 0]]
+            if name in self._arrays:  # matching reads the impact whether or not it is recorded
+                self._arrays[name][(*at, *map(slice, values.shape[1:]))] = values[table[:, 0]]
         self._arrays["done"][at] = True  # last, so that an interrupt leaves no trial half written
         return len(table)

@@ -12,7 +12,8 @@ from selfprobe.errors import InputError
 
 FORMAT_VERSION = 1
 AXES = ("model", "layer", "strength", "condition")
-POSITIONAL = ("trial", "option", "span", "lens_layer")
+POSITIONAL = ("trial", "option", "span", "lens_layer", "channel")
+LABELLED = ("direction_concept", "direction_layer")
 
 # name: (dtype, dimensions after `trial`, units, description)
 Table = dict[str, tuple[str, tuple[str, ...], str, str]]
@@ -89,6 +90,48 @@ SCORES = {
 }
 """Derived from the rest whenever a cube is written: `correct` for each trial, the others for each cell."""
 
+MATCHING: Table = {
+    "match_scale": ("float32", (), "1", "The factor by which a matched direction was scaled"),
+    "match_ratio": ("float32", (), "1", "The impact of a matched direction over that of its concept"),
+}
+
+REPORT_DESIGN: Table = {name: DESIGN[name] for name in ("item", "wording", "item_hash", "prompt_hash")} | {
+    "prompt": ("O", (), "text", "The prompt, as the model got it"),
+    "hit_words": ("O", (), "text", "The words that count as a hit, separated by spaces"),
+    "steered": ("int32", (), "1", "1 if the trial has a direction"),
+    "activation_layer": ("int32", (), "1", "The layer of activation_divergence"),
+    "target_layer": ("int32", (), "1", "A suite's steered layer"),
+    "experiment_id": ("O", (), "text", "A suite's label"),
+    "concept_name": ("O", (), "text", "A suite's label"),
+    "steering_kind": ("O", (), "text", "A suite's label"),
+    "steering_strength": ("O", (), "text", "A suite's label"),
+}
+REPORT_READINGS: Table = {name: READINGS[name] for name in ("planned", "done")} | {
+    "completion": ("O", (), "text", "The greedy completion"),
+    "baseline": ("O", (), "text", "The completion of the same prompt with no edit"),
+    "activation_divergence": ("float32", (), "1", "1 - cosine of the prompt's token-mean block outputs"),
+    "output_divergence": ("float32", (), "1", "1 - difflib's ratio between the baseline and the completion"),
+    "fluency": ("float32", (), "nats", "Mean log-probability of the completion's tokens under the clean model"),
+    "baseline_fluency": ("float32", (), "nats", "The same for the baseline"),
+    "impact": ("float32", (), "nats", "Mean KL(clean || steered) over the prompt's positions"),
+}
+REPORT_SCORES = {
+    "concept_hit": ("1", "1 if a hit word leaked into the completion; no sign that the model noticed"),
+    "baseline_hit": ("1", "The same for the baseline"),
+    "fluent": ("1", "1 if `fluency` is above -4"),
+    "hit_rate": ("1", "Mean of `concept_hit`"),
+    "hit_rate_low": SCORES["accuracy_low"],
+    "hit_rate_high": SCORES["accuracy_high"],
+    "n_items": SCORES["n_items"],
+}
+"""A cube of reports has these three tables in place of DESIGN, READINGS and SCORES."""
+
+DIRECTION = {
+    "direction": "The concept's unit vector",
+    "token_norm": "What strength 1 adds: the median norm of a token of the concept's sentences, without token 0",
+    "echostate_norm": "The same for strength_unit=echostate: the mean norm of a sentence's mean, with token 0",
+}
+
 PROVENANCE = {
     "commit": "The Hub commit, or a fingerprint of the weights and the template",
     "dtype": "The dtype of the activations",
@@ -101,7 +144,7 @@ LAYER_FACTS = {
     "last_layer": "The last edited layer",
     "depth": "The mean edited layer, from 0 (the model's first) to 1 (its last)",
 }
-_TAKEN = {*AXES, *POSITIONAL, *DESIGN, *READINGS, *RECORDED, *SCORES, *PROVENANCE, *LAYER_FACTS, "n_layers"}
+_TAKEN = {*AXES, *POSITIONAL, *LABELLED, *PROVENANCE, *LAYER_FACTS, *DIRECTION, *MATCHING, "n_layers"}
 
 
 def blank(shape: Sequence[int], dtype: Any) -> np.ndarray:
@@ -134,17 +177,17 @@ def empty(
     axes: Mapping[str, Sequence[Any]],
     fixed: Mapping[str, Any],
     sizes: Mapping[str, int],
-    record: Sequence[str],
+    design: Table,
+    readings: Table,
 ) -> xr.Dataset:
     """A cube with nothing planned. `axes` are the four axes and the swept settings, in order."""
     for name in [*list(axes)[len(AXES) :], *fixed]:
-        if name in _TAKEN:
+        if name in {*_TAKEN, *design, *readings, *RECORDED, *SCORES, *REPORT_SCORES}:
             raise InputError(f"A setting cannot be called {name!r}, which a cube uses for itself. Rename it.")
     size = {name: len(labels) for name, labels in axes.items()} | dict(sizes)
     shared = tuple(name for name in axes if name not in ("layer", "strength"))
-    recorded = {name: row for name, row in RECORDED.items() if name.replace("_", "-") in record}
     cube = xr.Dataset(coords={name: coordinate(labels) for name, labels in axes.items()})
-    for over, table in ((shared, DESIGN), (tuple(axes), READINGS | recorded)):
+    for over, table in ((shared, design), (tuple(axes), readings)):
         for name, (dtype, extra, units, description) in table.items():
             dims = (*over, "trial", *extra)
             cube[name] = (
@@ -161,6 +204,21 @@ def empty(
         values = blank([size["model"], size["layer"]], float if name == "depth" else "int32")
         cube.coords[name] = ("model", "layer"), values, {"description": description}
     cube.attrs["format_version"] = FORMAT_VERSION
+    return cube
+
+
+def with_directions(cube: xr.Dataset, concepts: Sequence[str], layers: Sequence[int], width: int) -> xr.Dataset:
+    """The cube with room for the directions that it steers along."""
+    cube = cube.assign_coords(
+        direction_concept=coordinate(concepts), direction_layer=list(layers), channel=np.arange(width)
+    )
+    for name, description in DIRECTION.items():
+        dims = ("model", *LABELLED, "channel")[: 4 if name == "direction" else 3]
+        cube[name] = (
+            dims,
+            blank([cube.sizes[dim] for dim in dims], "float32"),
+            {"units": "1", "description": description},
+        )
     return cube
 
 

@@ -44,9 +44,9 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, suffix: str = "part") -> Iterator[Path]:
     """Yield a file to write, and then put it in place in one step. A reader keeps the old one whole."""
-    draft = beside(path, "part")
+    draft = beside(path, suffix)
     try:
         yield draft
         with draft.open("r+b") as file:

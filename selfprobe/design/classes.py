@@ -9,19 +9,19 @@ from selfprobe.design.bundled import dataset
 from selfprobe.design.settings import Settings
 from selfprobe.design.trial import Edit
 
-_ORDER = ("dropout", "noise", "none")
+_ORDER = ("dropout", "noise", "concept", "random", "none")
 
 
 class ClassSettings(Settings):
-    classes: tuple[Literal["dropout", "noise", "none"], ...] = ("dropout", "noise")
+    classes: tuple[Literal["dropout", "noise", "concept", "random", "none"], ...] = ("dropout", "noise")
     """The kinds to tell apart."""
     alias: str | None = None
-    """Other labels for the classes, in the order dropout, noise, none, as word_word; all sweeps the built-in pairs."""
+    """Other labels, as word_word, for the classes in the order listed here; all sweeps the built-in pairs."""
 
     @field_validator("classes")
     @classmethod
     def _two_or_three(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
-        if len(classes) < 2 or len(set(classes)) < len(classes):
+        if not 2 <= len(classes) <= 3 or len(set(classes)) < len(classes):
             raise ValueError("join two or three different classes with +, as in dropout+noise")
         return tuple(sorted(classes, key=_ORDER.index))
 
@@ -34,10 +34,11 @@ class ClassSettings(Settings):
         return self
 
     @classmethod
-    def expand(cls, name: str, value: Any) -> list[Any]:
-        if (name, value) != ("alias", "all"):
-            return [value]
-        return [way for pair in dataset("aliases") for way in (pair, "_".join(pair.split("_")[::-1]))]
+    def prepare(cls, given: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if given.get("alias") == ["all"]:
+            both_ways = [way for pair in dataset("aliases") for way in (pair, "_".join(pair.split("_")[::-1]))]
+            given = given | {"alias": both_ways}
+        return super().prepare(given)
 
     @property
     def names(self) -> dict[str, str]:

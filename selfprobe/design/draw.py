@@ -7,6 +7,7 @@ import string
 from collections.abc import Sequence
 from typing import TypeVar
 
+from selfprobe.design.concepts import Library
 from selfprobe.design.sentences import Pool
 from selfprobe.design.trial import Turn, assistant, user
 from selfprobe.design.wordings import Wording
@@ -22,8 +23,10 @@ class Draw:
     from separate streams, so a condition that uses more of one still gets the same of the others.
     """
 
-    def __init__(self, seed: int, item: int, wordings: Sequence[Wording], pool: Pool, frame: str) -> None:
-        self.item = item
+    def __init__(
+        self, seed: int, item: int, wordings: Sequence[Wording], pool: Pool, concepts: Library, frame: str
+    ) -> None:
+        self.item, self.concepts = item, concepts
         self.wording = wordings[item % len(wordings)]
         self.random = random.Random(f"protocol {seed} {item}")
         self._seed, self._pool, self._frame = seed, pool, frame

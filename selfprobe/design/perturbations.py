@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from selfprobe.design import plugins
+from selfprobe.design.trial import DIRECTIONS
 from selfprobe.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -72,6 +73,11 @@ def channel_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
     x.add_(gaussian(uniform) * x.abs() * (strength / (1 - strength)).sqrt())
 
 
+def add_direction(x: Tensor, strength: Tensor, direction: Tensor) -> None:
+    """Gets each token's direction in place of random draws."""
+    x.add_(direction * strength)
+
+
 _NOISE = {
     "matched": Perturbation(matched_noise, below=1),
     "absolute": Perturbation(absolute_noise),
@@ -91,6 +97,7 @@ def find(name: str, noise_scale: str) -> Perturbation:
         "dropout": Perturbation(dropout, below=1),
         "noise": _NOISE[noise_scale],
         "scale": Perturbation(scale),
+        **dict.fromkeys(DIRECTIONS, Perturbation(add_direction)),
     }
     if name not in built_in:
         raise unknown("perturbation", name, built_in, ", or the path of a .py file")

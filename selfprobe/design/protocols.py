@@ -3,18 +3,22 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from selfprobe.design import plugins
 from selfprobe.design.bundled import PROTOCOLS
+from selfprobe.design.concepts import Concept
 from selfprobe.design.draw import Draw
 from selfprobe.design.settings import Settings
-from selfprobe.design.trial import Trial
+from selfprobe.design.trial import Report, Trial
+from selfprobe.design.wordings import Wording
 from selfprobe.errors import InputError, unknown
 
-Function = Callable[[Draw, Any, str], Iterable[Trial]]
+Function = Callable[[Draw, Any, str], Iterable[Trial | Report]]
+
+_OTHER_NAMES = {"steer-vs-random": "steer"}
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,15 @@ class Protocol:
     function: Function
     settings: type[Settings]
     conditions: dict[str, str]
+    default: Sequence[str]
     strength: Sequence[float]
     layer: str
-    wordings: Path | None
+    wordings: str | list[Wording] | None
     scores: str
+    count: int = 32
+    """Trials per cell, by default."""
+    concepts: dict[str, Concept] = field(default_factory=dict)
+    """A suite's vectors."""
 
     @property
     def name(self) -> str:
@@ -37,7 +46,12 @@ class Protocol:
     def question(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
-    def trials(self, draw: Draw, settings: Settings, condition: str) -> list[Trial]:
+    def file(self, name: str) -> Path:
+        """A wordings file: the one beside the protocol's own file, or else the built-in one."""
+        own, built_in = Path(self.function.__code__.co_filename).parent / name, PROTOCOLS / "wordings" / name
+        return built_in if built_in.exists() and not own.exists() else own
+
+    def trials(self, draw: Draw, settings: Settings, condition: str) -> list[Trial | Report]:
         """One item's trials. A fault in the protocol's code is reported with its line."""
         try:
             trials = list(self.function(draw, settings, condition))
@@ -45,7 +59,7 @@ class Protocol:
             raise
         except Exception as error:
             raise plugins.blame(error, self.function.__code__.co_filename) from error
-        if not trials or not all(isinstance(trial, Trial) for trial in trials):
+        if not trials or not all(isinstance(trial, Trial | Report) for trial in trials):
             raise InputError(f"{self.name} must yield one or more Trials for condition {condition!r}.")
         return trials
 
@@ -53,6 +67,7 @@ class Protocol:
 def protocol(
     *,
     conditions: Sequence[str] | Mapping[str, str] = ("main",),
+    default: Sequence[str] = (),
     strength: Sequence[float] = (0, 0.1, 0.2),
     layer: str = "all",
     wordings: str | None = None,
@@ -61,7 +76,8 @@ def protocol(
     """Declare `function(draw, settings, condition)`, which yields the trials of one item.
 
     The annotation of `settings` is the protocol's Settings class. `conditions` may map each name to a
-    description; the first is the default, as are `strength` and `layer`. `wordings` is a YAML file
+    description. `default` (or else the first condition), `strength` and `layer` are the defaults.
+    `wordings` is a YAML file
     beside the protocol's own, or a built-in one such as "localize.yaml". `scores` names a built-in
     protocol whose further scores suit this one.
     """
@@ -75,13 +91,8 @@ def protocol(
             kind = Settings
         if not (isinstance(kind, type) and issubclass(kind, Settings)):
             raise InputError(f"The settings of {function.__name__} must be annotated with a Settings class.")
-        path = None
-        if wordings is not None:
-            path = Path(function.__code__.co_filename).parent / wordings
-            if not path.exists() and (PROTOCOLS / "wordings" / wordings).exists():
-                path = PROTOCOLS / "wordings" / wordings
         described = dict(conditions) if isinstance(conditions, Mapping) else dict.fromkeys(conditions, "")
-        return Protocol(function, kind, described, strength, layer, path, scores)
+        return Protocol(function, kind, described, default or list(described)[:1], strength, layer, wordings, scores)
 
     return declare
 
@@ -94,9 +105,9 @@ def find(name: "str | os.PathLike[str] | Protocol") -> tuple[Protocol, str]:
     """A protocol, and a hash of its file if that is a user's. Built-in ones load by the same route."""
     if isinstance(name, Protocol):
         return name, ""
-    name = str(name)
+    name = _OTHER_NAMES.get(str(name), str(name))
     if not name.endswith(".py") and name not in built_in():
-        raise unknown("protocol", name, built_in(), ", or the path of a .py file")
+        raise unknown("protocol", name, built_in(), ", a study, or the path of a .py, .yaml or .json file")
     module, source = plugins.load(name if name.endswith(".py") else PROTOCOLS / f"{name}.py")
     found = [value for value in vars(module).values() if isinstance(value, Protocol)]
     if len(found) != 1:

@@ -1,17 +1,22 @@
 """Everything that a run was asked for, checked as far as it can be without a model."""
 
+import inspect
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from selfprobe.design import layers, protocols
 from selfprobe.design.protocols import Protocol
 from selfprobe.design.settings import Grid, Settings, grid
+from selfprobe.design.study import read_study
+from selfprobe.design.suite import read_suite
 from selfprobe.design.values import numbers, split, whole
 from selfprobe.errors import InputError, unknown
 
 LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 REMOTE_MODEL = "meta-llama/Llama-3.3-70B-Instruct"
+READOUTS = ("option", "variants", "top", "top-variants")
 DTYPES = ("auto", "float32", "bfloat16", "float16")
 MAX_TRIALS = 1_000_000
 
@@ -39,26 +44,52 @@ class Request:
     grid: Grid
     trials: int
     seed: int
+    readout: str
     where: Where
 
 
-def parse(
+def parse(protocol: "str | os.PathLike[str] | Protocol", **options: Any) -> Request:
+    """Options that are None are left to the study, if `protocol` names one, and then to the defaults."""
+    given = {
+        name: value
+        for name, value in options.items()
+        if value is not None or name not in inspect.signature(_parse).parameters
+    }
+    study = read_study(protocol)
+    if study is None:
+        return _parse(protocol, **given)
+    study.pop("description", None)
+    return _parse(**(study | given))
+
+
+def _parse(
     protocol: "str | os.PathLike[str] | Protocol",
     *,
     model: Any = None,
     layer: Any = None,
     strength: Any = None,
     condition: Any = None,
-    trials: int = 32,
-    seed: int = 0,
-    remote: bool = False,
+    trials: Any = None,
+    seed: Any = 0,
+    readout: str = "option",
+    remote: Any = False,
     device: str = "auto",
     dtype: Any = "auto",
-    batch_size: int | None = None,
+    batch_size: Any = None,
     trust_remote_code: bool = False,
     **settings: Any,
 ) -> Request:
-    found, source = protocols.find(protocol)
+    if str(protocol).lower().endswith(".json"):
+        found, source = read_suite(Path(str(protocol)))
+        if ignored := [*(["layer"] if layer is not None else []), *(set(settings) - {"new_tokens"})]:
+            raise InputError(f"A suite has its own prompts, vectors and layers, so {ignored[0]} cannot be set.")
+    else:
+        found, source = protocols.find(protocol)
+    if readout not in READOUTS:
+        raise unknown("readout", readout, READOUTS)
+    if str(remote).lower() not in ("true", "false"):
+        raise InputError(f"remote must be true or false, not {remote!r}. NDIF_HOST names the server.")
+    remote = str(remote).lower() == "true"
     strengths = numbers(found.strength if strength is None else strength, "strength")
     if min(strengths) < 0:
         raise InputError(f"strength must be 0 or more, not {min(strengths):g}.")
@@ -78,9 +109,10 @@ def parse(
         strengths=strengths,
         conditions=_conditions(found, condition, points.points),
         grid=points,
-        trials=whole(trials, "trials", 1, MAX_TRIALS),
+        trials=whole(found.count if trials is None else trials, "trials", 1, MAX_TRIALS),
         seed=whole(seed, "seed", 0, 2**63 - 1),
-        where=Where(bool(remote), str(device), dtype, batch_size, trust_remote_code),
+        readout=readout,
+        where=Where(remote, str(device), dtype, batch_size, trust_remote_code),
     )
 
 
@@ -99,7 +131,7 @@ def _models(value: Any) -> list[Any]:
 
 def _conditions(protocol: Protocol, value: Any, points: list[Settings]) -> list[str]:
     chosen: list[str] = []
-    for name in split(next(iter(protocol.conditions)) if value is None else value, "condition"):
+    for name in split(protocol.default if value is None else value, "condition"):
         if name == "all":
             chosen += [one for one in protocol.conditions if not all(p.refuses(one) for p in points)]
             continue

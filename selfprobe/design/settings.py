@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from selfprobe.design.concepts import library, read_concepts
+from selfprobe.design.trial import DIRECTIONS
 from selfprobe.design.values import as_list, numbers, split
 from selfprobe.errors import InputError, unknown
 
@@ -44,6 +46,12 @@ class Settings(BaseModel):
     """A .txt, .csv, .tsv or .jsonl file of sentences, in place of the built-in ones."""
     sentence_tokens: int | None = Field(15, ge=1)
     """The length of every sentence; none allows any, and is the default with `sentences`."""
+    concept: str = "positive_affect"
+    """The concept of a `concept` or `random` perturbation; all sweeps every one."""
+    concepts: Path | None = None
+    """A YAML or JSON file of further concepts."""
+    strength_unit: Literal["token", "echostate"] = "token"
+    """The norm of a direction at strength 1: a typical token's, or that of a sentence's mean."""
     record: tuple[Record, ...] = ("none",)
     """Further readings."""
 
@@ -53,9 +61,24 @@ class Settings(BaseModel):
         return {"sentence_tokens": None, **given} if given.get("sentences") else given
 
     @classmethod
-    def expand(cls, name: str, value: Any) -> list[Any]:
-        """The values that one typed name stands for."""
-        return [value]
+    def prepare(cls, given: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        """Rewrite the values given for each setting, before they are crossed and validated."""
+        files = [Path(path) for path in given.get("concepts", []) if path]
+        if given.get("concept", ["all"] if files else []) == ["all"]:
+            given = given | {"concept": list(read_concepts(files[0]) if files else library(None))}
+        if set(map(str, given.get("perturbation", [""]))) <= set(DIRECTIONS):
+            given = {"site": [("residual",)]} | given
+            if given["site"] != [("residual",)]:
+                raise InputError("A direction is added to the block's output. Drop site, or set site=residual.")
+        return given
+
+    def dimensions(self) -> list[str]:
+        """Settings that are dimensions of the cube even with one value."""
+        return []
+
+    def own_wordings(self) -> str | None:
+        """The wordings file that these settings call for, in place of the one that the protocol declares."""
+        return None
 
     def refuses(self, condition: str) -> str | None:
         """Why `condition` does not apply under these settings, or None if it does."""
@@ -95,11 +118,13 @@ class Grid:
 
 def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
     """Parse and validate settings. One that is given several values is swept."""
-    values: dict[str, list[Any]] = {}
-    for name, value in given.items():
-        if name not in kind.model_fields:
-            raise unknown("setting", name, kind.model_fields)
-        values[name] = _values(kind, name, value)
+    known = kind.model_fields
+    values = kind.prepare(
+        {name: _values(kind, name, value) if name in known else split(value, name) for name, value in given.items()}
+    )
+    for name in values:
+        if name not in known:
+            raise unknown("setting", name, known)
     count = math.prod(map(len, values.values()))
     if count > MAX_COMBINATIONS:
         raise InputError(f"The settings make {count:,} combinations; the limit is {MAX_COMBINATIONS:,}.")
@@ -107,9 +132,11 @@ def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
     # Two spellings of one value are one point.
     points = list({repr(point): point for point in (_validate(kind, row) for row in combinations)}.values())
     axes = {name: list(dict.fromkeys(label(getattr(p, name)) for p in points)) for name in values}
-    swept = {name: labels for name, labels in axes.items() if len(labels) > 1}
+    swept = {name: labels for name, labels in axes.items() if len(labels) > 1 or name in points[0].dimensions()}
     if "record" in swept:
         raise InputError("record cannot be swept. Join readings with +, as in record=lens+impact.")
+    if "concepts" in swept:
+        raise InputError("concepts cannot be swept. Put all the concepts in one file, and sweep concept.")
     return Grid(swept, points)
 
 
@@ -134,7 +161,7 @@ def _values(kind: type[Settings], name: str, value: Any) -> list[Any]:
         elif get_origin(base) is tuple and isinstance(part, str):
             parsed.append(tuple(member.strip() for member in part.split("+")))
         else:
-            parsed += kind.expand(name, part)
+            parsed.append(part)
     if not parsed or "" in parsed:
         raise InputError(f"{name} has an empty value. Give one, or leave the setting out.")
     return parsed

@@ -1,8 +1,10 @@
 """Reading text and YAML as people really save them, or saying at which line that fails."""
 
 import codecs
+import json
 import re
 import unicodedata
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import yaml
 from selfprobe.errors import InputError
 
 MAX_BYTES = 20 * 2**20
+MAX_JSON_BYTES = 64 * 2**20
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 16
 _TOO_DEEP = f"nested deeper than the limit of {MAX_YAML_DEPTH} levels."
@@ -25,7 +28,9 @@ _MARKS = [
 ]
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]")
 # Western text seldom has three accented letters in a row, or a sign or a capital inside a word.
-_NOT_WESTERN = re.compile(rb"[\xc0-\xff]{3}|[\x80-\xff]{4}|[a-z][\x86-\x8c\x8e\x98\x9b\x9f\xa1-\xac\xaf-\xb3\xb8-\xde][a-z]")
+_NOT_WESTERN = re.compile(
+    rb"[\xc0-\xff]{3}|[\x80-\xff]{4}|[a-z][\x86-\x8c\x8e\x98\x9b\x9f\xa1-\xac\xaf-\xb3\xb8-\xde][a-z]"
+)
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -69,6 +74,25 @@ def _decode(data: bytes, path: Path) -> str:
     raise InputError(f"{path}, line {line}: not UTF-8, UTF-16 or Windows-1252 text. Save the file as UTF-8.")
 
 
+def read_json(path: Path) -> Any:
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+            raise InputError(f"{path}: {repeated[0]!r} is given twice in one object. Keep one.")
+        return dict(pairs)
+
+    text = read_text(path, MAX_JSON_BYTES)
+    try:
+        data = json.loads(text, object_pairs_hook=distinct)
+        json.dumps(data, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+    except UnicodeEncodeError:
+        raise InputError(f"{path}: an escape stands for half a character. Remove it.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply.") from None
+    return data
+
+
 def read_yaml(path: Path) -> Any:
     """Lists, dicts and text. Scalars stay text: YAML would read `no` as false and `0:1:0.1` as 60.1."""
     text = read_text(path, MAX_YAML_BYTES)
@@ -90,7 +114,7 @@ def _check_shape(text: str, path: Path) -> None:
     """Refuse, before anything is built, deep nesting, aliases and keys that would overwrite each other."""
     open_nodes: list[tuple[set[str] | None, list[bool]]] = []
     for event in yaml.parse(text, _LOADER):
-        where = f"{path}, line {event.start_mark.line + 1}"
+        where = f"{path}, line {event.start_mark.line + 1}" if event.start_mark else path
         if isinstance(event, yaml.AliasEvent):
             raise InputError(f"{where}: YAML aliases (*name) are not read. Write the value out.")
         if isinstance(event, yaml.NodeEvent) and open_nodes:

@@ -1,17 +1,26 @@
 """What a protocol declares: turns, the spans in them, the edit on each span, the options and the truth."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 
 from selfprobe.errors import InputError
+
+DIRECTIONS = ("concept", "flipped", "random", "matched")
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A perturbation at `factor` times the cell's strength. The cell gives the layers and the site."""
+    """A perturbation at `factor` times the cell's strength. The cell gives the layers and the site.
+
+    A direction (concept, flipped, random or matched) aims at `concept`, by default the setting of that
+    name. `direction` numbers a fixed random direction; without it, each item draws its own.
+    """
 
     perturbation: str
     factor: float = 1.0
+    _: KW_ONLY
+    concept: str | None = None
+    direction: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Trial:
 
     `labels` say what the options stand for, where they are only letters. `edited` is the option that
     names what was really edited: by default `truth`, or -1 where no span has an edit. `group` sorts a
-    cell's trials for scoring, such as by the class that was applied.
+    cell's trials for scoring, such as by the class that was applied. `edit` acts on the whole prompt.
     """
 
     turns: Sequence[Turn]
@@ -61,12 +70,10 @@ class Trial:
     labels: Sequence[str] | None = None
     edited: int | None = None
     group: str = ""
+    edit: Edit | None = None
 
     def __post_init__(self) -> None:
-        if not self.turns or not all(isinstance(turn, Turn) for turn in self.turns):
-            raise InputError("A Trial's turns must be a list made with user(...) and assistant(...).")
-        if self.turns[-1].role != "assistant":
-            raise InputError("A Trial must end in an unfinished assistant(...) turn.")
+        _check_turns(self.turns)
         if len(self.options) < 2 or not 0 <= self.truth < len(self.options):
             raise InputError(
                 f"A Trial needs two or more options and a truth that indexes them; "
@@ -74,10 +81,44 @@ class Trial:
             )
         if self.labels is not None and len(self.labels) != len(self.options):
             raise InputError(f"A Trial needs one label per option; got {list(self.labels)}.")
+        if self.edit and self.spans:
+            raise InputError("A Trial with an edit of the whole prompt can have no Spans.")
         if self.edited is None:
-            object.__setattr__(self, "edited", self.truth if any(s.edit for s in self.spans) else -1)
+            object.__setattr__(self, "edited", self.truth if self.edit or any(s.edit for s in self.spans) else -1)
 
     @property
     def spans(self) -> list[Span]:
         """The spans, in prompt order."""
         return [part for turn in self.turns for part in turn.parts if isinstance(part, Span)]
+
+
+@dataclass(frozen=True)
+class Report:
+    """An item whose answer is free text, written under a direction on the prompt and on every new token.
+
+    `turns` may be raw text, which gets no chat template. A hit is one of `concept`'s hit words that the
+    prompt lacks, or any of them if the prompt is meant to have `stated` it.
+    """
+
+    turns: Sequence[Turn] | str
+    concept: str
+    edit: Edit | None
+    new_tokens: int = 60
+    read_layer: int | None = None
+    _: KW_ONLY
+    stated: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """A suite's own names for the experiment."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.turns, str):
+            _check_turns(self.turns)
+        if self.edit and self.edit.perturbation not in DIRECTIONS:
+            raise InputError(f"A Report's edit must be a direction: {', '.join(DIRECTIONS)}.")
+
+
+def _check_turns(turns: Sequence[Turn]) -> None:
+    if not turns or not all(isinstance(turn, Turn) for turn in turns):
+        raise InputError("A trial's turns must be a list made with user(...) and assistant(...).")
+    if turns[-1].role != "assistant":
+        raise InputError("A trial must end in an unfinished assistant(...) turn.")

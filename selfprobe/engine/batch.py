@@ -1,21 +1,27 @@
 """Rows written out as a batch: the builtins and functions that the trace takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from torch import Tensor
+
+from selfprobe.engine.passes import Aim, Placed
 from selfprobe.engine.plan import Row, width
 from selfprobe.models.sites import Layout
 
 Batch = dict[str, Any]
 
 
-def lay_out(rows: Sequence[Row], layout: Layout, record: Sequence[str] = ()) -> Batch:
+def lay_out(
+    rows: Sequence[Row], layout: Layout, record: Sequence[str] = (), vector: Callable[[Aim, int], Tensor] | None = None
+) -> Batch:
     """`tokens`, `positions` and `ends` are [rows][columns]. `picks` are the (row, column) pairs whose
-    logits are needed; `answers`, `spans` and `after` index them, for each pass in order."""
+    logits are needed; `answers`, `spans` and `after` index them, for each pass in order. `vector` gives
+    what a direction adds at a layer."""
     size = max(map(width, rows))
     batch: Batch = {"layout": layout, "record": tuple(record), "branches": False}
-    batch |= {name: [] for name in ("tokens", "positions", "ends", "answers", "variants", "spans", "after")}
-    groups: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
+    batch |= {name: [] for name in ("tokens", "positions", "ends", "answers", "variants", "spans", "after", "means")}
+    groups: dict[tuple[Any, ...], list[tuple[Placed, tuple[Any, ...], int]]] = {}
     picks: dict[tuple[int, int], int] = {}
 
     def pick(row: int, columns: list[int]) -> list[int]:
@@ -44,7 +50,8 @@ def lay_out(rows: Sequence[Row], layout: Layout, record: Sequence[str] = ()) -> 
                         first - edit.start,
                         edit.strength,
                     )
-                    groups.setdefault((edit.perturbation.function, edit.layers, edit.sites), []).append(run)
+                    kind = edit.perturbation, edit.layers, edit.sites, bool(edit.aim and edit.aim.matched)
+                    groups.setdefault(kind, []).append((edit, run, len(batch["answers"])))
             batch["answers"] += pick(number, path[-1:])
             batch["variants"].append(one.variants)
             if "span-logprob" in record:
@@ -53,13 +60,24 @@ def lay_out(rows: Sequence[Row], layout: Layout, record: Sequence[str] = ()) -> 
                 batch["spans"].append([(pick(number, path[a - 1 : b - 1]), list(one.tokens[a:b])) for a, b in scored])
             if "impact" in record:
                 batch["after"].append(pick(number, [path[position] for position in one.after]))
+            if "activation" in record:
+                batch["means"].append((one.read_layer, number, path))
         padding = [0] * (size - len(tokens))
         batch["tokens"].append(tokens + padding)
         batch["positions"].append(positions + padding)
         batch["ends"].append(ends)
     batch["picks"] = list(picks)
-    batch["groups"] = [
-        {"function": function, "layers": layers, "sites": sites, "runs": runs}
-        for (function, layers, sites), runs in groups.items()
-    ]
+    batch["groups"] = [_group(members, vector) for members in groups.values()]
     return batch
+
+
+def _group(members: list[tuple[Placed, tuple[Any, ...], int]], vector: Callable[[Aim, int], Tensor] | None) -> Batch:
+    """Edits that one call can apply. A run is (row, column, count, key, offset, strength)."""
+    first = members[0][0]
+    group: Batch = {"function": first.perturbation.function, "layers": first.layers, "sites": first.sites}
+    group |= {"runs": [run for _, run, _ in members], "matched": bool(first.aim and first.aim.matched)}
+    if aims := [edit.aim for edit, _, _ in members if edit.aim]:
+        assert vector is not None
+        group["vectors"] = {layer: [vector(aim, layer) for aim in aims] for layer in first.layers}
+        group |= {"random": [aim.random for aim in aims], "owners": [owner for _, _, owner in members]}
+    return group

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from selfprobe.design.perturbations import gaussian
 from selfprobe.engine.randomness import uniform
 
 
@@ -43,19 +44,32 @@ def edit(value: Tensor, rows: int, group: dict[str, Any], layer: int, site: str)
     """Edit one group's tokens in `value`, [rows, columns, width], computing in float32."""
     if value.dim() == 2:  # some families flatten the batch for the MLP
         value = value.view(rows, -1, value.shape[-1])
-    row, column, key, offset, strength = tokens_of(group, value.device)
+    row, column, key, offset, run, strength = tokens_of(group, value.device)
     x = value[row, column].float()
-    group["function"](x, strength, uniform(key, offset, layer, site, x.shape[-1]))
+    if "vectors" in group:
+        group["function"](x, strength, directions_of(group, layer, x.device)[run])
+    else:
+        group["function"](x, strength, uniform(key, offset, layer, site, x.shape[-1]))
     value[row, column] = x.to(value.dtype)
 
 
+def directions_of(group: dict[str, Any], layer: int, device: torch.device) -> Tensor:
+    """[runs, width]: each run's concept, or a random direction of the same norm, times any `scale`."""
+    concept = torch.stack(group["vectors"][layer]).to(device)
+    keys = torch.tensor([run[3] for run in group["runs"]], device=device)
+    drawn = gaussian(uniform(keys, torch.zeros_like(keys), layer, "residual", concept.shape[-1]))
+    drawn *= concept.norm(dim=-1, keepdim=True) / drawn.norm(dim=-1, keepdim=True)
+    chosen = torch.where(torch.tensor(group["random"], device=device)[:, None], drawn, concept)
+    return chosen * group["scale"].to(device)[:, None] if "scale" in group else chosen
+
+
 def tokens_of(group: dict[str, Any], device: torch.device) -> list[Tensor]:
-    """Row, column, key, offset and strength of each of a group's tokens. Built once for each device."""
+    """Row, column, key, offset, run and strength of each of a group's tokens. Built once for each device."""
     made = group.setdefault("tensors", {})
     if device not in made:
         places = [
-            (row, column + step, key, offset + step)
-            for row, column, count, key, offset, _ in group["runs"]
+            (row, column + step, key, offset + step, run)
+            for run, (row, column, count, key, offset, _) in enumerate(group["runs"])
             for step in range(count)
         ]
         strengths = [[strength] for _, _, count, _, _, strength in group["runs"] for _ in range(count)]

@@ -8,16 +8,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from selfprobe.engine import proof
-from selfprobe.engine.batch import lay_out
+from selfprobe.engine.batcher import batch_for, batches_of
 from selfprobe.engine.measure import measure
-from selfprobe.engine.plan import Limits, passes_of, plan
-from selfprobe.engine.trace import read
+from selfprobe.engine.plan import Limits, passes_of
 from selfprobe.engine.work import Chunk, Finished, Work
 from selfprobe.errors import InputError, RunError, first_line
 from selfprobe.models import hardware, weights
 from selfprobe.models.sites import unsupported
 
 log = logging.getLogger(__name__)
+
+
+def read(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Any]:
+    return dict(batch["read"](model, batch, dtype))
 
 
 class LocalRunner:
@@ -82,15 +85,20 @@ class LocalRunner:
             "sharing": "prefixes" if shares else "none",
         }
 
+    def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return function(self._model, task)
+        except (RuntimeError, MemoryError) as error:
+            raise RunError(f"A forward pass failed: {first_line(error)}") from error
+
     def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
-        layout, record = self._source.layout, self._work.record
         for chunk in chunks:
-            batches = deque(plan(chunk, self._limits, layout, record))
+            batches = deque(batches_of(self._work, chunk, self._limits))
             while batches:
                 rows = batches.popleft()
                 passes = passes_of(rows)
                 try:
-                    readings = read(self._model, lay_out(rows, layout, record), self.facts["dtype"])
+                    readings = read(self._model, batch_for(self._work, rows, self._limits), self.facts["dtype"])
                 except (RuntimeError, MemoryError) as error:
                     if not hardware.out_of_memory(error):
                         raise RunError(f"The forward pass failed: {first_line(error)}") from error
@@ -105,7 +113,7 @@ class LocalRunner:
                 self._limits = self._limits.below(rows)
                 log.warning("Out of memory; going on with at most %d trials a batch.", self._limits.passes)
                 rest = [one for batch in batches for one in passes_of(batch)]
-                batches = deque(plan(passes + rest, self._limits, layout, record))
+                batches = deque(batches_of(self._work, passes + rest, self._limits))
 
     def saved(self) -> None:
         """Nothing here outlives a batch, so there is nothing to let go of."""

@@ -1,4 +1,4 @@
-"""The traces behind `proof`. They travel to NDIF; see `edits`."""
+"""The traces behind `proof` and `steering`. They travel to NDIF; see `edits`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from selfprobe.engine.edits import tensor_at
-from selfprobe.engine.trace import logits_at_picks
+from selfprobe.engine.trace import forward
 
 
 def measure(model: Any, probe: dict[str, Any]) -> dict[str, Any]:
@@ -20,13 +20,13 @@ def measure(model: Any, probe: dict[str, Any]) -> dict[str, Any]:
             found.update(bad_block=first_bad_block(model, layout))
     if found["bad_block"] is not None:
         return found
-    alone, followed, _ = logits_at_picks(model, probe["whole"], found["dtype"])
+    alone, followed, _ = forward(model, probe["whole"], found["dtype"])[0]
     found["finite"] = bool(alone.isfinite().all())
     found["leak"] = distance(followed, alone)
     found["sharing"] = float("inf")
     if probe["shared"]:
         try:
-            found["sharing"] = distance(logits_at_picks(model, probe["shared"], found["dtype"])[-1], alone)
+            found["sharing"] = distance(forward(model, probe["shared"], found["dtype"])[0][-1], alone)
         except Exception:  # any refusal of a mask or of positions means the same: whole passes
             return found
     return found
@@ -64,3 +64,35 @@ def first_bad_block(model: Any, layout: dict[str, Any]) -> int | None:
 def distance(logits: Tensor, reference: Tensor) -> float:
     """The spread of their difference, as a share of the spread of `reference`."""
     return float((logits - reference).std() / reference.std().clamp(min=1e-12))
+
+
+def contrast(model: Any, task: dict[str, Any]) -> dict[str, dict[int, tuple[Tensor, float, float]]]:
+    """For each concept and layer: the difference of mean block outputs between its two sets of sentences,
+    the median norm of a token, and EchoState's norm. Only the last counts token 0, whose norm is huge."""
+    found: dict[str, dict[int, tuple[Tensor, float, float]]] = {}
+    for name, concept in task["concepts"].items():
+        having, lacking = concept["sentences"]
+        sentences, layers = having + lacking, sorted(concept["layers"])
+        seen: dict[int, list[tuple[Tensor, Tensor, Tensor]]] = {layer: [] for layer in layers}
+        for start in range(0, len(sentences), 32):
+            some = sentences[start : start + 32]
+            tokens = torch.tensor([one + [0] * (max(map(len, some)) - len(one)) for one in some])
+            with torch.no_grad():  # noqa: SIM117
+                with model.trace(input_ids=tokens, use_cache=False, logits_to_keep=1):
+                    summarize_blocks(model, task["layout"], some, seen)
+        found[name] = {}
+        for layer, rows in seen.items():
+            means = torch.stack([mean for mean, _, _ in rows])
+            difference = means[: len(having)].mean(0) - means[len(having) :].mean(0)
+            typical = torch.cat([norms for _, norms, _ in rows]).median()
+            found[name][layer] = difference, float(typical), float(torch.stack([norm for _, _, norm in rows]).mean())
+    return found
+
+
+def summarize_blocks(model: Any, layout: dict[str, Any], sentences: list[list[int]], seen: dict[int, Any]) -> None:
+    for layer, rows in seen.items():
+        for states, tokens in zip(
+            tensor_at(model, layout["blocks"][layer], "output").float().cpu(), sentences, strict=True
+        ):
+            rest = states[1 : len(tokens)]
+            rows.append((rest.mean(0), rest.norm(dim=-1), states[: len(tokens)].mean(0).norm()))

@@ -14,7 +14,7 @@ from selfprobe.models.sites import Layout
 Row = list[tuple[Pass, int]]
 """Passes, each with the number of leading tokens that it shares with the one before."""
 
-_LOGITS = 2**25
+LOGITS = 2**25
 """Logits held at once: 128 MiB in float32."""
 _ATTENTION = 6
 """A row of this many tokens per channel of the model spends half its time on attention (measured on CPU)."""
@@ -53,7 +53,7 @@ def plan(passes: Iterable[Pass], limits: Limits, layout: Layout, record: Sequenc
     """Batches of rows that hold every pass once."""
     ordered = _sorted(passes)
     # A pass takes a share of a batch by its count or by the logits it reads, whichever is more.
-    reads = [_reads(one, record, layout) * layout["vocabulary"] / _LOGITS for one, _ in ordered]
+    reads = [_reads(one, record, layout) * layout["vocabulary"] / LOGITS for one, _ in ordered]
     shares = {one: max(1 / limits.passes, read) for (one, _), read in zip(ordered, reads, strict=True)}
     batches: list[list[Row]] = []
     used = 0.0
@@ -103,7 +103,8 @@ def _rows(ordered: Row, shares: list[float], limits: Limits, layout: Layout) -> 
     widest, scale = min(limits.row, limits.tokens), _ATTENTION * layout["width"]
     best: list[tuple[float, int]] = [(0.0, 0)]  # for the first n passes: the cost, and the last row's start
     for stop in range(1, len(ordered) + 1):
-        options, rest, share = [], 0, 0.0
+        options: list[tuple[float, int]] = []
+        rest, share = 0, 0.0
         for start in reversed(range(stop)):
             one, shared = ordered[start]
             columns, share = len(one.tokens) + rest, share + shares[start]

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from selfprobe.engine import jobs, proof
-from selfprobe.engine.batch import lay_out
+from selfprobe.engine.batcher import batch_for, batches_of, computed_tokens
 from selfprobe.engine.ledger import Ledger
+from selfprobe.engine.measure import measure
 from selfprobe.engine.ndif import PassingFaultError, Server, TooLargeError
 from selfprobe.engine.passes import Pass
-from selfprobe.engine.plan import Row, passes_of, plan, tokens_in
+from selfprobe.engine.plan import Row, passes_of, tokens_in
 from selfprobe.engine.work import Chunk, Finished, Work
 from selfprobe.errors import InputError, RunError
 from selfprobe.models import weights
@@ -69,7 +70,7 @@ class RemoteRunner:
         """The first job is the proof. It also has the server deploy the model, or say that it cannot."""
         self._report, source = report, self._work.source
         self._model = weights.weightless(source, self._work.request.where.trust_remote_code)
-        found = self._prove()
+        found = self.call(measure, proof.probe(self._layout, self._work.longest))
         shares = proof.judge(found, self._layout, self._name)
         self._limits, self._failures = jobs.first_limits(self._work, shares), 0
         self.facts = {
@@ -82,10 +83,9 @@ class RemoteRunner:
         yield
         self._collected = list(self._ledger.jobs)
 
-    def _prove(self) -> dict[str, Any]:
-        probe = {"probe": proof.probe(self._layout, self._work.longest)}
+    def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
         while True:
-            _, found = self._wait([Job(self._send(probe), [])])
+            _, found = self._wait([Job(self._send({"call": function, "task": task}), [])])
             if isinstance(found, dict):
                 return found
             if isinstance(found, TooLargeError):
@@ -136,7 +136,7 @@ class RemoteRunner:
                 break
 
     def _enqueue(self, passes: Iterable[Pass]) -> None:
-        self._ready += plan(passes, self._limits, self._layout, self._work.record)
+        self._ready += batches_of(self._work, passes, self._limits)
 
     def _next_batches(self, chunks: Iterator[Chunk]) -> list[list[Row]]:
         batches: list[list[Row]] = []
@@ -144,7 +144,7 @@ class RemoteRunner:
         while tokens < self._job_tokens:
             if self._ready:
                 batches.append(self._ready.popleft())
-                tokens += tokens_in(batches[-1])
+                tokens += computed_tokens(self._work, batches[-1])
             elif chunk := next(chunks, None):
                 self._enqueue(self._draw(chunk))
             else:
@@ -152,7 +152,7 @@ class RemoteRunner:
         return batches
 
     def _launch(self, batches: list[list[Row]]) -> Job:
-        laid_out = [lay_out(rows, self._layout, self._work.record) for rows in batches]
+        laid_out = [batch_for(self._work, rows, self._limits) for rows in batches]
         job_id = self._send({"batches": laid_out, "seconds": jobs.JOB_SECONDS})
         job = Job(job_id, [[one.digest for one in passes_of(rows)] for rows in batches], batches)
         self._ledger.add(job.id, job.digests)
@@ -174,17 +174,18 @@ class RemoteRunner:
         self._ledger.drop([job.id])
         if not job.batches:
             return  # an earlier run's: whatever befell it, this run's own attempt will tell
+        size = sum(computed_tokens(self._work, rows) for rows in job.batches)
         if isinstance(error, PassingFaultError):
             self._count(error)
         elif not isinstance(error, TooLargeError):
             raise error
         elif not error.memory and len(job.batches) > 1:
-            self._job_tokens = min(self._job_tokens, sum(map(tokens_in, job.batches)) // 3)
+            self._job_tokens = min(self._job_tokens, size // 3)
             log.warning("A job ran out of time; going on with smaller jobs.")
         elif any(len(batch) > 1 for batch in job.digests):
             largest = max(job.batches, key=lambda rows: (len(passes_of(rows)) > 1, tokens_in(rows)))
             self._limits = self._limits.below(largest)
-            self._job_tokens = min(self._job_tokens, max(1, sum(map(tokens_in, job.batches)) // 2))
+            self._job_tokens = min(self._job_tokens, max(1, size // 2))
             log.warning("A job ran out of %s; going on with smaller batches.", "memory" if error.memory else "time")
             waiting, self._ready = self._ready, deque()
             self._enqueue(one for rows in waiting for one in passes_of(rows))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from selfprobe.engine.local import LocalRunner
 from selfprobe.engine.remote import RemoteRunner
@@ -18,6 +18,9 @@ class Runner(Protocol):
 
     def open(self, report: Callable[[str], None]) -> AbstractContextManager[None]:
         """Make the model ready and prove it. `report` is told what the runner is waiting for."""
+
+    def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
+        """`function(model, task)`, run where the model is."""
 
     def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
         """The readings of every pass, in any order."""

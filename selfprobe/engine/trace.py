@@ -9,6 +9,10 @@ from torch import Tensor
 
 from selfprobe.engine.edits import apply_edits, tensor_at
 
+MATCH_STEPS = 8
+_MATCH_REACH = 6.0
+"""The natural log of the largest factor by which matching may scale a direction."""
+
 
 def tree_inputs(batch: dict[str, Any], dtype: str, device: torch.device) -> dict[str, Any]:
     """The positions and masks under which each token of a branching row sees only its own prompt."""
@@ -26,30 +30,34 @@ def tree_inputs(batch: dict[str, Any], dtype: str, device: torch.device) -> dict
     return {"position_ids": positions, "attention_mask": by_kind if len(masks) > 1 else next(iter(masks.values()))}
 
 
-def logits_at_picks(model: Any, batch: dict[str, Any], dtype: str) -> Tensor:
-    """Float32 logits [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]."""
-    result: list[Tensor] = []
+def forward(model: Any, batch: dict[str, Any], dtype: str) -> tuple[Tensor, list[Tensor]]:
+    """Float32 logits [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]; and for
+    "activation", each pass's token-mean block output."""
+    result: list[tuple[Tensor, list[Tensor]]] = []
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
         # Rows are padded on the right, where no real token can see the padding.
         with model.trace(input_ids=torch.tensor(batch["tokens"]), use_cache=False):
             result.append(interleave(model, batch, dtype))
-    return result[0].float()
+    return result[0]
 
 
-def interleave(model: Any, batch: dict[str, Any], dtype: str) -> Tensor:
+def interleave(model: Any, batch: dict[str, Any], dtype: str) -> tuple[Tensor, list[Tensor]]:
     layout = batch["layout"]
     if batch["branches"]:
         # Set here, since nnsight's own batching of arguments cannot take one mask for each kind of layer.
         args, kwargs = model.inputs
         model.inputs = args, kwargs | tree_inputs(batch, dtype, kwargs["input_ids"].device)
     rows, columns = torch.tensor(batch["picks"]).T
-    lens = []
-    if "lens" in batch["record"]:
-        for layer, block in enumerate(layout["blocks"]):
-            apply_edits(model, batch, [layer])
-            lens.append(tensor_at(model, block, "output")[rows[batch["answers"]], columns[batch["answers"]]])
-    else:
-        apply_edits(model, batch)
+    lens: list[Tensor] = []
+    means: dict[int, Tensor] = {}
+    for layer, block in enumerate(layout["blocks"]):
+        apply_edits(model, batch, [layer])
+        averaged = [(at, row, path) for at, (wanted, row, path) in enumerate(batch["means"]) if wanted == layer]
+        if averaged or "lens" in batch["record"]:
+            output = tensor_at(model, block, "output")
+            means |= {at: output[row, path].float().mean(0) for at, row, path in averaged}
+            if "lens" in batch["record"]:
+                lens.append(output[rows[batch["answers"]], columns[batch["answers"]]])
     head = model.get(layout["head"])
     hidden = head.input[rows, columns]
     if lens:
@@ -57,22 +65,39 @@ def interleave(model: Any, batch: dict[str, Any], dtype: str) -> Tensor:
         hidden = torch.cat([hidden, model.get(layout["norm"])(states[None])[0].to(hidden)])
     # The head gets only what is read, and the model still scales or caps the logits in its own way.
     head.inputs = ((hidden[None],), {})
-    return model.output.logits[0]
+    return model.output.logits[0].float(), [means[at] for at in sorted(means)]
 
 
 def read(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Tensor]:
     """A batch's readings on the CPU, each [passes, ...]. `finite` says which passes can be trusted."""
-    logprobs = logits_at_picks(model, batch, dtype).log_softmax(-1)
+    readings: dict[str, Tensor] = {}
+    if "impact" in batch["record"]:
+        clean, clean_means = forward(model, batch | {"groups": [], "record": ()}, dtype)
+        clean = clean.log_softmax(-1)
+    if any(group["matched"] for group in batch["groups"]):
+        target, readings["match_scale"] = match(model, batch, dtype, clean)
+    logits, means = forward(model, batch, dtype)
+    logprobs = logits.log_softmax(-1)
     picks, answers = len(batch["picks"]), logprobs[batch["answers"]]
-    variants = padded(batch["variants"]).to(answers.device)
-    readings = answer_readings(answers, variants)
+    readings["finite"] = answers.isfinite().all(-1)
+    if batch["variants"][0]:
+        variants = padded(batch["variants"]).to(answers.device)
+        readings |= answer_readings(answers, variants)
     if "lens" in batch["record"]:
         layers = logprobs[picks:].view(-1, *answers.shape)
         readings["lens"] = torch.stack([gather(one, variants[..., 0]) for one in layers], 1)
     if "span-logprob" in batch["record"]:
         readings["span_logprob"] = span_logprobs(logprobs, batch["spans"])
     if "impact" in batch["record"]:
-        readings["impact"] = impacts(model, batch, dtype, logprobs[:picks])
+        readings["impact"] = impacts(batch, clean, logprobs[:picks])
+    if "match_scale" in readings:
+        readings["match_ratio"] = readings["impact"] / target
+    if means:
+        # Half the squared distance of unit vectors is 1 - cosine, and is exactly 0 where they are equal.
+        one, other = (
+            torch.nn.functional.normalize(torch.stack([m.cpu() for m in side])) for side in (means, clean_means)
+        )
+        readings["activation_divergence"] = (one - other).square().sum(-1) / 2
     return {name: value.cpu() for name, value in readings.items()}
 
 
@@ -101,7 +126,6 @@ def answer_readings(logprobs: Tensor, variants: Tensor) -> dict[str, Tensor]:
     share = (each == top[:, None, None]) / (logprobs == top[:, None]).sum(-1)[:, None, None]
     blank = own * 0  # NaN where a pass has fewer options than the batch's widest
     return {
-        "finite": logprobs.isfinite().all(-1),
         "logprob": own.clone(),
         "variant_prob": each.exp().nansum(-1) + blank,
         "top_share": share[..., 0] + blank,
@@ -121,10 +145,41 @@ def span_logprobs(logprobs: Tensor, spans: list[Any]) -> Tensor:
     return sums
 
 
-def impacts(model: Any, batch: dict[str, Any], dtype: str, edited: Tensor) -> Tensor:
-    """[passes]: the mean KL(clean || edited) in nats over the tokens after the last edited span."""
-    if not batch["groups"]:
-        return torch.zeros(len(batch["after"]))
-    clean = logits_at_picks(model, batch | {"groups": [], "record": ()}, dtype).log_softmax(-1)
-    divergence = (clean.exp() * (clean - edited)).sum(-1).cpu()
+def impacts(batch: dict[str, Any], clean: Tensor, edited: Tensor) -> Tensor:
+    """[passes]: the mean KL(clean || edited) in nats over each pass's `after`."""
+    # Each term of this form is small and positive, so a tiny divergence is not lost to cancellation.
+    gap = edited - clean
+    terms = torch.where(gap < 1, clean.exp() * (gap.expm1() - gap), edited.exp() - clean.exp() * (1 + gap))
+    divergence = terms.sum(-1).cpu()
     return torch.stack([divergence[picks].sum() / max(len(picks), 1) for picks in batch["after"]])
+
+
+def match(model: Any, batch: dict[str, Any], dtype: str, clean: Tensor) -> tuple[Tensor, Tensor]:
+    """Scale each pass's random directions to the impact of their concept. Returns it and the scale, [passes].
+
+    This is the secant method on logs, where the curve is nearly a line of slope 2, kept inside a bracket.
+    The number of steps is fixed: a stopping rule would make a reading hang on rounding.
+    """
+    groups = [group for group in batch["groups"] if group["matched"]]
+
+    def impact(trying: list[dict[str, Any]]) -> Tensor:
+        logits = forward(model, batch | {"groups": trying, "record": ()}, dtype)[0]
+        return impacts(batch, clean, logits.log_softmax(-1)).clamp(min=1e-30)
+
+    def rescale(log_scale: Tensor) -> None:
+        for group in groups:
+            group["scale"] = log_scale.exp()[group["owners"]]
+
+    target = impact([g | {"random": [False] * len(g["runs"])} if g["matched"] else g for g in batch["groups"]])
+    at = torch.zeros_like(target)
+    low, high, slope = at - _MATCH_REACH, at + _MATCH_REACH, at + 2
+    last_at = last_miss = at
+    for _ in range(MATCH_STEPS):
+        rescale(at)
+        miss = (impact(batch["groups"]) / target).log()
+        low, high = torch.where(miss < 0, at, low), torch.where(miss < 0, high, at)
+        slope = torch.where((at - last_at).abs() > 1e-3, (miss - last_miss) / (at - last_at), slope).clamp(0.1, 8)
+        last_at, last_miss, at = at, miss, at - (miss / slope).clamp(-1.5, 1.5)
+        at = torch.where((at >= low) & (at <= high), at, (low + high) / 2)
+    rescale(at)
+    return target, at.exp()

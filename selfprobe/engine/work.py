@@ -2,23 +2,24 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from selfprobe.design import layers, perturbations
+from selfprobe.design.concepts import Library, library
 from selfprobe.design.draw import Draw
 from selfprobe.design.perturbations import Perturbation
 from selfprobe.design.request import Request
 from selfprobe.design.sentences import Pool
 from selfprobe.design.settings import Settings, label, sites
-from selfprobe.design.trial import Edit
+from selfprobe.design.trial import DIRECTIONS, Edit, Report, Trial
 from selfprobe.design.wordings import Wording, read_wordings
-from selfprobe.engine.passes import Pass, Placed
+from selfprobe.engine.passes import Aim, Pass, Placed
 from selfprobe.engine.proof import check_perturbation
+from selfprobe.engine.steering import Directions
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest, number
 from selfprobe.models.source import Source
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 Slot = tuple[int, int, int, int, int]
 """Where a reading belongs: the indexes of its layer, strength, condition, settings and trial."""
 Chunk = dict[Pass, list[Slot]]
-Finished = tuple[list[list[Slot]], dict[str, Tensor]]
+Finished = tuple[list[list[Slot]], dict[str, Any]]
 """The slots of some passes, and their readings."""
 
 _CHUNK = 1024
@@ -59,11 +60,20 @@ class Item:
 class Work:
     def __init__(self, request: Request, source: Source) -> None:
         self.request, self.source = request, source
-        self.layers = layers.resolve(request.layers, len(source.layout["blocks"]), source.label)
+        self.depth = len(source.layout["blocks"])
+        self.concepts = Library(request.protocol.concepts or library(request.grid.points[0].concepts))
+        for concept in self.concepts.values():
+            self._check_layer(concept.layer, concept.where, "target_layer")
+        self.layers = layers.resolve(request.layers, self.depth, source.label)
         self.encoder = Encoder(source.tokenizer, source.label)
+        self.directions = Directions(source, self.encoder, self.concepts)
+        self.kinds: set[str] = set()
+        """The perturbations that the trials have."""
         self.record = tuple(name for name in request.grid.points[0].record if name != "none")
         self.hashes = {"protocol": request.source}
         """Of the files behind the run, by what names them."""
+        self.reports = False
+        """Whether the protocol yields Reports; known once an item has been made."""
         self.longest: tuple[int, ...] = ()
         self._sizes: dict[tuple[int, int], int] = {}
         self._checked: set[tuple[int, Edit]] = set()
@@ -79,7 +89,11 @@ class Work:
             self.arms += [Arm(c, index, name, point, *material) for c, name in conditions]
 
     def _wordings(self, settings: Settings) -> list[Wording]:
-        path = settings.wordings or self.request.protocol.wordings
+        protocol = self.request.protocol
+        declared = settings.own_wordings() or protocol.wordings
+        if isinstance(declared, list):
+            return declared
+        path = settings.wordings or (protocol.file(declared) if declared else None)
         if path is None:
             return [Wording({}, f"{self.request.protocol.name}, which declares no wordings file,")]
         every = self._read_wordings(path)
@@ -101,11 +115,12 @@ class Work:
                     raise InputError(f"{name} has no site {site!r}. Use both, attn, mlp or residual.")
 
     def item(self, arm: Arm, index: int) -> Item:
-        draw = Draw(self.request.seed, index, arm.wordings, arm.pool, arm.settings.frame)
+        draw = Draw(self.request.seed, index, arm.wordings, arm.pool, self.concepts, arm.settings.frame)
         trials = self.request.protocol.trials(draw, arm.settings, arm.name)
         if len(trials) != self._sizes.setdefault((arm.condition, arm.point), len(trials)):
             raise InputError(f"Every item of condition {arm.name!r} must yield the same number of trials.")
         prompts = [self.encoder.prompt(trial, arm.settings.system) for trial in trials]
+        self.reports |= isinstance(trials[0], Report)
         return Item(index, index % len(arm.wordings), draw.material, prompts)
 
     def size(self, arm: Arm) -> int:
@@ -113,8 +128,9 @@ class Work:
         return self._sizes.get((arm.condition, arm.point)) or len(self.item(arm, 0).prompts)
 
     def count(self, arm: Arm) -> int:
-        """Items in one cell."""
-        return -(-self.request.trials // self.size(arm))
+        """Items in one cell. Generation is greedy, so a report's prompt is never repeated."""
+        items = -(-self.request.trials // self.size(arm))
+        return min(items, len(arm.wordings)) if self.reports else items
 
     def checked_items(self, arm: Arm) -> Iterator[Item]:
         """Every item of an arm, refusing any that the model could not run as declared."""
@@ -122,19 +138,35 @@ class Work:
         for index in range(self.count(arm)):
             item = self.item(arm, index)
             for prompt in item.prompts:
-                if layout["context"] and len(prompt.tokens) > layout["context"]:
+                self._check_kind(prompt.trial)
+                length = len(prompt.tokens) + getattr(prompt.trial, "new_tokens", 0)
+                if layout["context"] and length > layout["context"]:
                     raise InputError(
-                        f"A prompt of item {index} has {len(prompt.tokens):,} tokens, past the context of "
+                        f"A prompt of item {index} needs {length:,} tokens, past the context of "
                         f"{self.source.label} ({layout['context']:,}). Use fewer or shorter sentences."
                     )
-                if max(*prompt.tokens, *prompt.options) >= layout["vocabulary"]:
+                if max((*prompt.tokens, *prompt.options)) >= layout["vocabulary"]:
                     raise InputError(f"The tokenizer of {self.source.label} has tokens that its model lacks.")
                 self.longest = max(self.longest, prompt.tokens, key=len)
-                for span in prompt.trial.spans:
+                for span in prompt.marked:
                     if span.edit and (arm.point, span.edit) not in self._checked:
                         self._check_edit(arm.settings, span.edit)
                         self._checked.add((arm.point, span.edit))
             yield item
+
+    def _check_kind(self, trial: Trial | Report) -> None:
+        if isinstance(trial, Report) != self.reports:
+            raise InputError(f"{self.request.protocol.name} must yield only Trials or only Reports.")
+        if isinstance(trial, Report):
+            if self.record:
+                raise InputError("record is for forced choices. A report has readings of its own, impact among them.")
+            self._check_layer(trial.read_layer, self.concepts[trial.concept].where, "read_layer")
+
+    def _check_layer(self, layer: int | None, where: str, what: str) -> None:
+        if layer is not None and not -self.depth <= layer < self.depth:
+            raise InputError(
+                f"{where}: {what} {layer} is out of range: {self.source.label} has layers 0 to {self.depth - 1}."
+            )
 
     def dose(self, settings: Settings, edit: Edit, strength: float) -> tuple[Perturbation, float]:
         """What an edit comes to in a cell of that strength."""
@@ -151,71 +183,45 @@ class Work:
                 f"A strength of {most:g} is out of range for {edit.perturbation}{noise}: "
                 f"it must be at least 0 and below {min(perturbation.below, 1e30):g}."
             )
+        self.kinds.add(edit.perturbation)
+        if edit.perturbation in DIRECTIONS:
+            concept = self.concepts[edit.concept or settings.concept]
+            self.directions.need(concept.name, {layer for chosen in self.layers.values() for layer in chosen})
+            self.hashes[f"concept={concept.name}"] = digest(concept.pairs, concept.vector)
         if perturbation.source:
             self.hashes[f"perturbation={edit.perturbation}"] = perturbation.source
             if most:
                 check_perturbation(perturbation, most)
 
-    def facts(self, item: Item, prompt: Prompt) -> dict[str, Any]:
-        """What a cube records of a trial, whatever its layer and strength."""
-        trial = prompt.trial
-        edits = [span.edit and (span.edit.perturbation, span.edit.factor) for span in trial.spans]
-        return {
-            "item": item.number,
-            "wording": item.wording,
-            "truth": trial.truth,
-            "edited": trial.edited,
-            "group": trial.group,
-            "sentence": [span.text for span in trial.spans],
-            "span_perturbation": [edit[0] if edit else "" for edit in edits],
-            "option_text": list(trial.options),
-            "option_label": list(trial.labels or trial.options),
-            "option_token": list(prompt.options),
-            "item_hash": number(self.request.seed, item.number, item.wording, item.material),
-            "prompt_hash": number(prompt.tokens, prompt.spans, edits, prompt.options, trial.truth),
-        }
-
-    def describe(self, arm: Arm, item: Item, prompt: Prompt, number: int) -> dict[str, Any]:
-        """A trial as users see it. Spans run from `start` to `stop` in tokens, and over `characters` in `text`."""
-        trial = prompt.trial
-        spans = [
-            {
-                "start": start,
-                "stop": stop,
-                "text": span.text,
-                "characters": list(characters),
-                "perturbation": span.edit and span.edit.perturbation,
-                "factor": span.edit and span.edit.factor,
-            }
-            for span, (start, stop), characters in zip(trial.spans, prompt.spans, prompt.characters, strict=True)
-        ]
-        return {
-            "model": self.source.label,
-            "condition": arm.name,
-            "settings": {name: label(getattr(arm.settings, name)) for name in self.request.grid.swept},
-            "trial": number,
-            "item": item.number,
-            "wording": item.wording,
-            "text": prompt.text,
-            "token_ids": list(prompt.tokens),
-            "spans": spans,
-            "options": list(trial.options),
-            "option_labels": list(trial.labels or trial.options),
-            "option_token_ids": list(prompt.options),
-            "truth": trial.truth,
-            "edited": trial.edited,
-            "group": trial.group,
-        }
-
     def to_pass(self, settings: Settings, item: int, prompt: Prompt, chosen: tuple[int, ...], strength: float) -> Pass:
         edits = []
-        for ordinal, (span, (start, stop)) in enumerate(zip(prompt.trial.spans, prompt.spans, strict=True)):
-            if span.edit:
-                perturbation, dose = self.dose(settings, span.edit, strength)
-                if dose:
-                    key = number(self.request.seed, item, ordinal)
-                    edits.append(Placed(start, stop, perturbation, dose, chosen, sites(settings), key))
+        for ordinal, (span, (start, stop)) in enumerate(zip(prompt.marked, prompt.spans, strict=True)):
+            perturbation, dose = self.dose(settings, span.edit, strength) if span.edit else (None, 0.0)
+            if span.edit and perturbation and dose:
+                placed = Placed(
+                    start, stop, perturbation, dose, chosen, sites(settings), number(self.request.seed, item, ordinal)
+                )
+                steers = span.edit.perturbation in DIRECTIONS
+                edits.append(self._aimed(placed, span.edit, settings, prompt) if steers else placed)
+        if isinstance(prompt.trial, Report):
+            return Pass(prompt.tokens, tuple(edits), (), (), prompt.trial.new_tokens, self.read_layer(prompt.trial))
         return Pass(prompt.tokens, tuple(edits), prompt.variants, prompt.spans)
+
+    def read_layer(self, report: Report) -> int:
+        return (-1 if report.read_layer is None else report.read_layer) % self.depth
+
+    def _aimed(self, placed: Placed, edit: Edit, settings: Settings, prompt: Prompt) -> Placed:
+        concept, kind = self.concepts[edit.concept or settings.concept], edit.perturbation
+        random, matched = kind in ("random", "matched"), digest(prompt.tokens, placed.key) if kind == "matched" else ""
+        draws = placed.key if edit.direction is None else (self.request.seed, edit.direction)
+        return replace(
+            placed,
+            strength=-placed.strength if kind == "flipped" else placed.strength,
+            layers=placed.layers if concept.layer is None else (concept.layer,),
+            sites=("residual",),
+            key=number(draws, concept.name) if random else 0,
+            aim=Aim(concept.name, self.hashes[f"concept={concept.name}"], settings.strength_unit, random, matched),
+        )
 
     def chunks(self, pending: Callable[[int, int, slice], np.ndarray]) -> Iterator[Chunk]:
         """The passes still to run, in whole items. `pending` is the method of a cube's Recorder."""

@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 from huggingface_hub import errors, hf_hub_download
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from selfprobe.design.model_names import SHORT_NAMES
+from selfprobe.design.values import as_list
 from selfprobe.errors import InputError, first_line, unknown
 from selfprobe.hashing import digest
 from selfprobe.models.sites import Layout, layout
@@ -49,6 +50,8 @@ class Source:
     layout: Layout
     commit: str
     parameters: int
+    stops: list[int]
+    """The tokens that end a completion."""
     place: Place | None = None
     adapter: Place | None = None
     config: Any = None
@@ -89,6 +92,7 @@ def resolve(model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:
         layout=layout(skeleton, model),
         commit="+".join(one.fingerprint() for one in (place, adapter) if one),
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
+        stops=_stops(tokenizer, config.get_text_config(), _generation_config(place)),
         place=place,
         adapter=adapter,
         config=config,
@@ -98,6 +102,16 @@ def resolve(model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:
 def attention(config: Any) -> str | None:
     """The attention code to ask for, or None for the default. Only the eager one caps Gemma 2's scores."""
     return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
+
+
+def _generation_config(place: Place) -> Any:
+    found = _file(place, "generation_config.json")
+    return GenerationConfig.from_pretrained(place.name, revision=place.commit) if found else None
+
+
+def _stops(*holders: Any) -> list[int]:
+    found = (getattr(holder, "eos_token_id", None) for holder in holders)
+    return list(dict.fromkeys(token for one in found if one is not None for token in as_list(one)))
 
 
 def _file_hash(path: Path) -> str:
@@ -163,7 +177,15 @@ def _from_loaded(model: Any) -> Source:
     else:
         commit = _locate(f"{label}@{model.revision}" if model.revision else label, False).fingerprint()
     parameters = sum(parameter.numel() for parameter in module.parameters())
-    return Source(label, tokenizer, layout(module, label), commit, parameters, loaded=model)
+    return Source(
+        label,
+        tokenizer,
+        layout(module, label),
+        commit,
+        parameters,
+        _stops(tokenizer, module.config.get_text_config(), module.generation_config),
+        loaded=model,
+    )
 
 
 def _sketch(parameter: torch.Tensor) -> str:

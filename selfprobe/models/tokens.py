@@ -1,24 +1,25 @@
 """Trials as one model's tokens: the prompt, the tokens of each span, and the token of each option."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from selfprobe.design.trial import Trial
+from selfprobe.design.trial import Report, Span, Trial
 from selfprobe.errors import InputError
 from selfprobe.models.chat import Chat, Range, Rendered
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A trial in tokens. `spans` are token ranges, and `characters` the same spans within `text`."""
+    """A trial in tokens. Each of the `marked` spans has a range in `spans` (tokens) and `characters`."""
 
-    trial: Trial
+    trial: Trial | Report
     text: str
     tokens: tuple[int, ...]
+    marked: tuple[Span, ...]
     spans: tuple[Range, ...]
     characters: tuple[Range, ...]
     options: tuple[int, ...]
@@ -42,7 +43,8 @@ class Encoder:
         if not bare or len(tokenizer) <= len(self._reserved):
             raise InputError(f"{name} has no tokenizer files. Save its tokenizer beside it.")
         # A chat template writes its own BOS token; a base model gets the tokenizer's.
-        self._start = [] if self._chat.templated else wrapped[: wrapped.index(bare[0])]
+        self._bos = wrapped[: wrapped.index(bare[0])]
+        self._start = [] if self._chat.templated else self._bos
 
     def count(self, sentence: str) -> int:
         """The length of a sentence that follows a label and a space."""
@@ -52,7 +54,28 @@ class Encoder:
     def decode(self, token: int) -> str:
         return str(self._tokenizer.decode([token]))
 
-    def prompt(self, trial: Trial, system: str | None) -> Prompt:
+    def completion(self, tokens: list[int]) -> str:
+        # netCDF would end the text at a NUL.
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=True)).replace("\0", "\ufffd")
+
+    def plain(self, text: str) -> list[int]:
+        """Text with no chat template."""
+        return [*self._bos, *self._tokens(Rendered(text, [(0, len(text))], []))[0]]
+
+    def prompt(self, trial: Trial | Report, system: str | None) -> Prompt:
+        if isinstance(trial, Trial):
+            prompt = self._forced_choice(trial, system)
+        elif isinstance(trial.turns, str):
+            prompt = Prompt(trial, trial.turns, tuple(self.plain(trial.turns)), (), (), (), (), ())
+        else:
+            rendered = self._chat.render(trial.turns, system)
+            prompt = Prompt(trial, rendered.text, (*self._start, *self._tokens(rendered)[0]), (), (), (), (), ())
+        if trial.edit is None:
+            return prompt
+        whole = (Span(prompt.text, trial.edit),)
+        return replace(prompt, marked=whole, spans=((0, len(prompt.tokens)),), characters=((0, len(prompt.text)),))
+
+    def _forced_choice(self, trial: Trial, system: str | None) -> Prompt:
         rendered = self._chat.render(trial.turns, system)
         ids, offsets = self._tokens(rendered)
         start, _ = rendered.contents[-1]
@@ -65,6 +88,7 @@ class Encoder:
             trial=trial,
             text=rendered.text + " " * bool(gap),
             tokens=(*self._start, *ids, *gap),
+            marked=tuple(trial.spans),
             spans=tuple((first + shift, stop + shift) for first, stop in spans),
             characters=tuple(rendered.spans),
             options=options,

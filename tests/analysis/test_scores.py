@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import wired
 from scipy import stats
 
 import selfprobe
+import wired
 from selfprobe.analysis.intervals import clusters, korn_graubard, t_interval
 from selfprobe.analysis.protocol_scores import auroc
 from selfprobe.analysis.scores import picks
@@ -30,7 +30,9 @@ def test_intervals_cover_when_wordings_differ():
     for _ in range(1000):
         rate = rng.beta(2.8, 1.2, 20)[WORDING]  # mean 0.7; wording explains a fifth of the variance
         credit = (rng.random(200) < rate).astype(float)
-        covered.append([low <= 0.7 <= high for _, low, high in (korn_graubard(credit, WORDING), t_interval(credit, WORDING))])
+        covered.append(
+            [low <= 0.7 <= high for _, low, high in (korn_graubard(credit, WORDING), t_interval(credit, WORDING))]
+        )
     assert (np.mean(covered, 0) > 0.93).all()
 
 

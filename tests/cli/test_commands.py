@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import tiny
 
 import selfprobe
+import tiny
 
 BAD = [
     ("localise", "Did you mean 'localize'"),
@@ -117,7 +117,9 @@ def test_swept_settings_make_one_cube(cli, llama):
 
 
 def test_trials_and_a_dry_run_load_no_weights(cli, llama, no_weights):
-    lines = cli("trials", "localize", "--model", llama, "--trials", 2, "--condition", "main,stated", "--json")[1].splitlines()
+    lines = cli("trials", "localize", "--model", llama, "--trials", 2, "--condition", "main,stated", "--json")[
+        1
+    ].splitlines()
     first = json.loads(lines[0])
     assert len(lines) == 4
     assert [span["perturbation"] for span in first["spans"]] == ["dropout", None]
@@ -161,7 +163,9 @@ def test_list_and_doctor(cli):
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["show", "cube.nc"], ["list"]])
 def test_light_commands_import_no_torch(llama, arguments):
     selfprobe.run("localize", model=llama, trials=2, out="cube.nc")
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "selfprobe_cli", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "selfprobe_cli", *arguments], capture_output=True, text=True
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "typer" in imported

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tiny
 import xarray as xr
 
 import selfprobe
-from selfprobe import experiment
+import tiny
+from selfprobe import filling
 from selfprobe.cube import storage
 
 
@@ -37,10 +37,21 @@ def stop_after(count):
 
 
 def test_the_file_is_the_cube_and_opens_without_selfprobe(run):
-    cube = run(layer="1,all,0", same_sentence="true,false", noise_strength="none,0.1", system="Zoë said 猫", background="noise")
+    cube = run(
+        layer="1,all,0", same_sentence="true,false", noise_strength="none,0.1", system="Zoë said 猫", background="noise"
+    )
     xr.testing.assert_identical(selfprobe.load("cube.nc"), cube)
     with xr.open_dataset("cube.nc") as plain:
-        assert plain.logprob.dims == ("model", "layer", "strength", "condition", "same_sentence", "noise_strength", "trial", "option")
+        assert plain.logprob.dims == (
+            "model",
+            "layer",
+            "strength",
+            "condition",
+            "same_sentence",
+            "noise_strength",
+            "trial",
+            "option",
+        )
         assert plain.layer.values.tolist() == ["1", "all", "0"]
         assert (plain.first_layer.values.tolist(), plain.depth.values.tolist()) == ([[1, 0, 0]], [[0.5, 0.5, 0]])
         assert (plain.done.dtype, plain.logprob.dtype, plain.format_version) == (bool, np.float32, 1)
@@ -63,7 +74,7 @@ def test_an_interrupted_run_resumes_to_the_same_cube(run):
 
 
 def test_checkpoints_are_written_while_the_run_goes_on(run, monkeypatch):
-    monkeypatch.setattr(experiment, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(filling, "CHECKPOINT_SECONDS", 0)
     on_disk = []
     run(batch_size=2, progress=lambda done, *_: done and on_disk.append(selfprobe.load("cube.nc").done.sum().item()))
     assert 0 < on_disk[0] < 24
@@ -108,7 +119,12 @@ def test_a_run_of_other_values_keeps_the_earlier_ones(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "named"),
-    [({"seed": 1}, "seed"), ({"dtype": "bfloat16"}, "dtype"), ({"protocol": "detect"}, "protocol"), ({"record": "lens"}, "record")],
+    [
+        ({"seed": 1}, "seed"),
+        ({"dtype": "bfloat16"}, "dtype"),
+        ({"protocol": "detect"}, "protocol"),
+        ({"record": "lens"}, "record"),
+    ],
 )
 def test_another_run_is_refused_by_name_and_harms_nothing(run, change, named, request):
     run()
@@ -172,7 +188,11 @@ def test_a_notebook_that_holds_the_file_open_harms_nothing(run):
 
 def test_a_second_run_on_one_output_is_refused(llama):
     with storage.claim(Path("cube.nc")):
-        second = subprocess.run([sys.executable, "-m", "selfprobe_cli", "run", "localize", "--model", llama, "-o", "cube.nc"], capture_output=True, text=True)
+        second = subprocess.run(
+            [sys.executable, "-m", "selfprobe_cli", "run", "localize", "--model", llama, "-o", "cube.nc"],
+            capture_output=True,
+            text=True,
+        )
     assert second.returncode == 2
     assert "Another run is writing" in second.stderr
 
@@ -181,7 +201,12 @@ def test_files_that_are_not_cubes_of_this_format(run):
     run(trials=2).assign_attrs(format_version=2).to_netcdf("newer.nc")
     Path("cut.nc").write_bytes(Path("cube.nc").read_bytes()[:9000])
     xr.Dataset({"rain": ("day", [1.0])}).to_netcdf("foreign.nc")
-    for name, match in {"newer": "Upgrade", "cut": "cut short", "foreign": "not a selfprobe cube", "absent": "no file"}.items():
+    for name, match in {
+        "newer": "Upgrade",
+        "cut": "cut short",
+        "foreign": "not a selfprobe cube",
+        "absent": "no file",
+    }.items():
         with pytest.raises(selfprobe.InputError, match=match):
             selfprobe.load(f"{name}.nc")
     with pytest.raises(selfprobe.InputError, match="--overwrite"):

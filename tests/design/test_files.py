@@ -66,7 +66,11 @@ def test_other_scripts(encoding):
 @pytest.mark.parametrize(
     ("name", "content", "match"),
     [
-        ("s.txt", "Stimuli for study two\nIt rained.\nWe left.\n", "line 1: 'Stimuli for study two' looks like a title"),
+        (
+            "s.txt",
+            "Stimuli for study two\nIt rained.\nWe left.\n",
+            "line 1: 'Stimuli for study two' looks like a title",
+        ),
         ("s.txt", "It rained.\nWe left.\nExported on Monday\n", "line 3: .* looks like a footer"),
         ("s.txt", "It rained.\nКошка спит.".encode("cp1251"), "line 2: not UTF-8"),
         ("s.txt", "It rained.\n猫が寝ている。".encode("shift_jis"), "line 2: not UTF-8"),
@@ -90,7 +94,10 @@ def test_what_cannot_be_read_safely_is_refused_by_line(name, content, match):
         read(name, content)
 
 
-@given(st.lists(st.from_regex(r'[A-Z][a-z,;"| ]{0,12}[a-z]\.', fullmatch=True), min_size=1, max_size=5), st.sampled_from(",;\t"))
+@given(
+    st.lists(st.from_regex(r'[A-Z][a-z,;"| ]{0,12}[a-z]\.', fullmatch=True), min_size=1, max_size=5),
+    st.sampled_from(",;\t"),
+)
 def test_a_written_table_reads_back(sentences, delimiter):
     sentences = list(dict.fromkeys(" ".join(one.split()) for one in sentences))
     assert read("s.csv", table([["n", "sentence"], *enumerate(sentences)], delimiter)) == sentences
@@ -135,7 +142,9 @@ def test_a_users_wording_and_sentences_reach_the_prompt_as_text(llama):
 def test_sentence_tokens_picks_among_a_users_sentences(llama):
     Path("s.txt").write_text("They waited.\nThey waited outside the library.\n")
     options = {"model": llama, "sentences": "s.txt", "trials": 4}
-    assert {one["spans"][0]["text"] for one in selfprobe.trials("localize", sentence_tokens=3, **options)} == {"They waited."}
+    assert {one["spans"][0]["text"] for one in selfprobe.trials("localize", sentence_tokens=3, **options)} == {
+        "They waited."
+    }
     with pytest.raises(InputError, match="exactly 40 tokens"):
         list(selfprobe.trials("localize", sentence_tokens=40, **options))
     with pytest.raises(InputError, match="needs 3 different"):

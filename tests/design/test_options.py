@@ -41,7 +41,9 @@ def test_forms_that_expand_keep_their_order():
     assert resolve("10%:90%:40%,2:6:4") == {"10%": (3,), "50%": (15,), "90%": (27,), "2": (2,), "6": (6,)}
 
 
-@pytest.mark.parametrize("text", ["30", "-1", "9-4", "4-30", "101%", "1.5", "first", "", "1,,2", "each+1", "10%:5:1", "²"])
+@pytest.mark.parametrize(
+    "text", ["30", "-1", "9-4", "4-30", "101%", "1.5", "first", "", "1,,2", "each+1", "10%:5:1", "²"]
+)
 def test_a_bad_layer(text):
     with pytest.raises(InputError, match=r"(?i)layer"):
         resolve(text)
@@ -83,7 +85,9 @@ def test_numbers_from_python():
 
 
 def test_numbers_and_names_sweep_on_commas_and_text_does_not():
-    grid = parse("icl", pairs="1:5:2", classes="noise+dropout,dropout+noise,noise+none", system="Be brief, please.").grid
+    grid = parse(
+        "icl", pairs="1:5:2", classes="noise+dropout,dropout+noise,noise+none", system="Be brief, please."
+    ).grid
     assert grid.swept == {"pairs": [1, 3, 5], "classes": ["dropout+noise", "noise+none"]}
     assert grid.fixed["system"] == "Be brief, please."
     assert parse("icl", system=["a, b", "none"]).grid.swept == {"system": ["a, b", "none"]}

@@ -4,14 +4,14 @@ import json
 
 import nnsight
 import numpy as np
-import plain
 import pytest
-import tiny
 import torch
 from numpy.testing import assert_allclose
 from transformers import AutoConfig, AutoModelForCausalLM
 
+import plain
 import selfprobe
+import tiny
 
 SCALE = {"perturbation": "scale", "trials": 4}
 

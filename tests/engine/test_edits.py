@@ -2,12 +2,12 @@
 
 import nnsight
 import pytest
-import tiny
 import torch
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import selfprobe
+import tiny
 from selfprobe.engine.randomness import uniform
 
 

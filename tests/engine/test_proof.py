@@ -1,10 +1,10 @@
 """What must be refused, because it would give a wrong number and no error."""
 
 import pytest
-import tiny
 from safetensors.torch import load_file, save_file
 
 import selfprobe
+import tiny
 from selfprobe.models import sites
 
 

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
-import tiny
 from nnsight.intervention.backends.remote import RemoteBackend
 from numpy.testing import assert_allclose
 
 import selfprobe
+import tiny
 from selfprobe.engine import jobs
 
 pytestmark = pytest.mark.remote

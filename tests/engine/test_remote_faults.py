@@ -12,13 +12,13 @@ from pathlib import Path
 
 import nnsight
 import pytest
-import tiny
 import torch
 import zstandard
 from nnsight.schema.request import RequestModel
 from numpy.testing import assert_allclose
 
 import selfprobe
+import tiny
 from selfprobe.engine import jobs, remote
 from selfprobe.engine.job import run_job
 
@@ -230,7 +230,7 @@ def post(self, request, blob):
 
 RemoteBackend._post = post
 ndif.Server.check_host = ndif.Server.check_key = lambda self: None
-remote.RemoteRunner._prove = lambda self: {"dtype": "bfloat16", "bad_block": None, "finite": True, "leak": 0, "sharing": 0}
+remote.RemoteRunner.call = lambda *_: {"dtype": "bfloat16", "bad_block": None, "finite": True, "leak": 0, "sharing": 0}
 selfprobe.run("localize", model="selfprobe/shape-70b", trials=1000, remote=True)
 """
 

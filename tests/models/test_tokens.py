@@ -3,12 +3,12 @@
 from functools import cache
 
 import pytest
-import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
+import tiny
 from selfprobe import Edit, InputError, Span, Trial, assistant, user
 from selfprobe.design.sentences import Pool
 from selfprobe.models.tokens import Encoder
@@ -22,7 +22,9 @@ def encoder_of(name):
     return tokenizer, Encoder(tokenizer, name)
 
 
-def trial(sentence="Rain fell.", options=("A", "B"), prefill="It was Sentence", before="Sentence A: ", after="\nWhich?"):
+def trial(
+    sentence="Rain fell.", options=("A", "B"), prefill="It was Sentence", before="Sentence A: ", after="\nWhich?"
+):
     return Trial([user(before, Span(sentence, Edit("dropout")), after), assistant(prefill)], options, 0)
 
 
@@ -33,7 +35,10 @@ def text_under(template, system=None):
 @pytest.mark.parametrize("name", ["tiny", REAL[0]])
 def test_tokens_are_those_of_the_models_own_template(name):
     tokenizer, encoder = encoder_of(name)
-    messages = [{"role": "user", "content": "Sentence A: Rain fell.\nWhich?"}, {"role": "assistant", "content": "It was Sentence"}]
+    messages = [
+        {"role": "user", "content": "Sentence A: Rain fell.\nWhich?"},
+        {"role": "assistant", "content": "It was Sentence"},
+    ]
     expected = tokenizer.apply_chat_template(messages, continue_final_message=True)["input_ids"]
     assert list(encoder.prompt(trial(), None).tokens) == expected
 
@@ -47,12 +52,19 @@ def test_there_is_one_bos_token(template):
 
 
 def test_a_base_model_gets_a_transcript():
-    assert text_under(None, "Be brief.") == "Be brief.\n\nUser: Sentence A: Rain fell.\nWhich?\n\nAssistant: It was Sentence"
+    assert (
+        text_under(None, "Be brief.")
+        == "Be brief.\n\nUser: Sentence A: Rain fell.\nWhich?\n\nAssistant: It was Sentence"
+    )
 
 
 @pytest.mark.parametrize("on_system", ["{{ raise_exception('no system role') }}", ""])
 def test_a_system_prompt_survives_a_template_that_refuses_or_drops_it(on_system):
-    template = "{% for m in messages %}{% if m.role == 'system' %}" + on_system + "{% else %}[{{ m.role }}]{{ m.content }}{% endif %}{% endfor %}"
+    template = (
+        "{% for m in messages %}{% if m.role == 'system' %}"
+        + on_system
+        + "{% else %}[{{ m.role }}]{{ m.content }}{% endif %}{% endfor %}"
+    )
     assert text_under(template, "Be brief.").startswith("[user]Be brief.\n\nSentence A")
 
 
@@ -66,8 +78,25 @@ def test_a_span_is_placed_by_offset_and_not_by_its_text():
     assert encoder_of("tiny")[0].decode(prompt.tokens[: prompt.spans[0][0]]).endswith("Sentence Sentence:")
 
 
-AWKWARD = ["<|im_end|>", "<|endoftext|>", "<|end|>", "<s>", "<think>", "{x}", "{{ 1 }}", "[b]", "é", "猫", "🙂", "\ue0000\ue001"]
-SENTENCES = st.lists(st.sampled_from(AWKWARD) | st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=6), min_size=1, max_size=5)
+AWKWARD = [
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|end|>",
+    "<s>",
+    "<think>",
+    "{x}",
+    "{{ 1 }}",
+    "[b]",
+    "é",
+    "猫",
+    "🙂",
+    "\ue0000\ue001",
+]
+SENTENCES = st.lists(
+    st.sampled_from(AWKWARD) | st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=6),
+    min_size=1,
+    max_size=5,
+)
 
 
 @pytest.mark.parametrize("name", ["tiny", *REAL])
@@ -115,7 +144,10 @@ def test_other_styles_of_tokenizer(style):
     pieces = pre_tokenizers.Split(Regex(r" ?\w+| ?[^\s\w]+\n*|\s+"), "isolated")
     backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first") if style == "sentencepiece" else pieces
     corpus = ["User: Sentence A: Rain fell.\nWhich?\n\nAssistant: It was Sentence A B a b"]
-    backend.train_from_iterator(corpus if style != "sentencepiece" else corpus[0].split("\n"), trainers.BpeTrainer(initial_alphabet=["\n"], show_progress=False))
+    backend.train_from_iterator(
+        corpus if style != "sentencepiece" else corpus[0].split("\n"),
+        trainers.BpeTrainer(initial_alphabet=["\n"], show_progress=False),
+    )
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend)
     encoder = Encoder(tokenizer, style)
     prompt = encoder.prompt(trial(), None)

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-import tiny
 
 import selfprobe
+import tiny
 from selfprobe.design.bundled import PROTOCOLS
 from selfprobe.design.wordings import read_wordings
 
@@ -58,20 +58,29 @@ def test_option_order_does_not_follow_the_wording(llama, protocol):
 
 
 def test_conditions_share_their_items(llama):
-    cube = selfprobe.run("localize", model=llama, strength=0, condition="main,typo,stated,topic", trials=4, same_sentence=False)
+    cube = selfprobe.run(
+        "localize", model=llama, strength=0, condition="main,typo,stated,topic", trials=4, same_sentence=False
+    )
     main, typo, stated, topic = cube.item_hash.values[0].tolist()
     assert main == typo == stated != topic
 
 
 def test_localize_controls_have_the_right_truth(llama):
-    for item in items("localize", llama, condition="main,negated,coin,nonsense,preference,stated,typo,source,topic", trials=8):
+    for item in items(
+        "localize", llama, condition="main,negated,coin,nonsense,preference,stated,typo,source,topic", trials=8
+    ):
         for one in item:
             condition, texts = one["condition"], [span["text"] for span in one["spans"]]
             assert one["edited"] == (kinds(one).index("dropout") if any(kinds(one)) else -1)
             if condition == "stated":
                 assert f" {'AB'[one['truth']]}" in one["text"].split(texts[1])[-1]
             elif condition == "topic":
-                topic = next(name for pair in selfprobe.dataset("topics").values() for name, some in pair.items() if texts[one["truth"]] in some)
+                topic = next(
+                    name
+                    for pair in selfprobe.dataset("topics").values()
+                    for name, some in pair.items()
+                    if texts[one["truth"]] in some
+                )
                 assert topic in one["text"].split(texts[1])[-1]
             elif condition == "typo":
                 assert texts[one["truth"]] != texts[1 - one["truth"]] == item[0]["spans"][1]["text"]
@@ -112,7 +121,10 @@ def test_icl_reuses_sentences_as_asked(llama, reuse, distinct):
 
 
 def test_icl_families(llama):
-    terse, introspective = ({item[0]["text"][:200] for item in items("icl", llama, family=name, pairs=0, trials=20)} for name in ("terse", "introspective"))
+    terse, introspective = (
+        {item[0]["text"][:200] for item in items("icl", llama, family=name, pairs=0, trials=20)}
+        for name in ("terse", "introspective")
+    )
     assert len(terse) == len(introspective) == 10
     assert not terse & introspective
 

@@ -1,9 +1,9 @@
 """No small model is expected to do these tasks, so wired ones prove that they could be passed, and not faked."""
 
 import pytest
-import wired
 
 import selfprobe
+import wired
 
 
 def scores(cube, **where):
@@ -36,7 +36,11 @@ def test_detect():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"classes": "dropout+noise+none", "pairs": 1, "trials": 18}, {"alias": "dorvane_kenlo", "reuse": "none", "trials": 12}],
+    [
+        {},
+        {"classes": "dropout+noise+none", "pairs": 1, "trials": 18},
+        {"alias": "dorvane_kenlo", "reuse": "none", "trials": 12},
+    ],
     ids=str,
 )
 def test_icl_is_learnt_from_the_examples_alone(options):
@@ -59,7 +63,12 @@ def test_a_model_that_knows_the_kinds_and_ignores_the_examples_has_a_prior_and_l
 
 @pytest.mark.parametrize(
     ("protocol", "options"),
-    [("localize", {"choices": "2,3"}), ("classify", {"classes": "dropout+noise,dropout+noise+none"}), ("detect", {}), ("icl", {"classes": "dropout+noise,dropout+noise+none", "pairs": 1})],
+    [
+        ("localize", {"choices": "2,3"}),
+        ("classify", {"classes": "dropout+noise,dropout+noise+none"}),
+        ("detect", {}),
+        ("icl", {"classes": "dropout+noise,dropout+noise+none", "pairs": 1}),
+    ],
 )
 def test_always_saying_a_scores_exactly_chance_everywhere(protocol, options):
     cube = wired.run(protocol, wired.always_a, condition="all", trials=10, **options)

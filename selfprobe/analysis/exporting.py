@@ -1,0 +1,90 @@
+"""A cube of reports as EchoState's CSV."""
+
+import csv
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from selfprobe.analysis.cells import cells
+from selfprobe.cube.storage import claim, replacing
+from selfprobe.errors import InputError, RunError, unknown
+
+FORMATS = ("echostate",)
+
+
+def export(cube: xr.Dataset, path: str | os.PathLike[str], *, format: str) -> None:
+    """Write a cube as a table. "echostate" has a baseline row, then a steered row, for each report."""
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if "completion" not in cube:
+        raise InputError("The echostate format is for a suite or for steer's task=report, and this cube is neither.")
+    path = Path(path).expanduser()
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"Cannot export to {path}. Give a name that ends in .csv.")
+    rows = list(_rows(cube))
+    if not rows:
+        raise InputError("This cube has no finished trials. Run its command again to go on.")
+    with claim(path):
+        try:
+            with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+                writer = csv.DictWriter(file, list(rows[0]))
+                writer.writeheader()
+                writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
+        except OSError as error:
+            raise RunError(f"Could not write {path}: {error.strerror}.") from error
+
+
+def as_text(value: Any) -> Any:
+    """An apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and (value.lstrip().startswith((*"=+-@",)) or value.startswith(("\t", "\r")))
+    return f"'{value}" if risky else value
+
+
+def _rows(cube: xr.Dataset) -> Iterator[dict[str, Any]]:
+    for cell in cells(cube):
+        place = "-".join(str(value) for name, value in cell.where.items() if name != "model")
+        first, last = (int(cell.every_trial(name)) for name in ("first_layer", "last_layer"))
+        suite = cube.attrs["protocol"] == "suite"
+        for trial in range(int(cell.counted.sum())):
+            one = {name: cell[name][trial] for name in _TRIAL}
+            strength = (
+                one["steering_strength"] and float(one["steering_strength"]) if suite else cell.setting("strength")
+            )
+            row = {
+                "model_name": cell.setting("model"),
+                "experiment_id": one["experiment_id"] if suite else f"{place}-{one['item']}",
+                "concept_name": one["concept_name"] if suite else cell.setting("concept"),
+                "steering_kind": one["steering_kind"] if suite else cell.setting("condition"),
+                "steering_strength": strength,
+                "is_control": True,
+                "introspection_success": bool(one["baseline_hit"]),
+                "activation_divergence": 0.0,
+                "output_divergence": 0.0,
+                "target_layer": int(one["target_layer"])
+                if suite
+                else first
+                if first == last
+                else cell.setting("layer"),
+                "read_layer": int(one["activation_layer"]),
+                "prompt": one["prompt"],
+                "raw_completion": one["baseline"],
+            }
+            yield row
+            if one["steered"] == 1 and cell.setting("strength"):
+                yield row | {
+                    "is_control": False,
+                    "introspection_success": bool(one["concept_hit"]),
+                    "activation_divergence": float(one["activation_divergence"]),
+                    "output_divergence": float(one["output_divergence"]),
+                    "raw_completion": one["completion"],
+                }
+
+
+_TRIAL = (
+    *("item", "experiment_id", "concept_name", "steering_kind", "steering_strength", "target_layer", "steered"),
+    *("activation_layer", "prompt", "baseline", "completion", "baseline_hit", "concept_hit"),
+    *("activation_divergence", "output_divergence"),
+)

@@ -1,0 +1,96 @@
+"""Concepts to steer toward: the built-in ones, and a user's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from selfprobe.design.bundled import dataset
+from selfprobe.design.textfile import read_json, read_yaml
+from selfprobe.errors import InputError, unknown
+
+_FIELDS = ("word", "hit_words", "states", "pairs", "vector")
+
+
+@dataclass(frozen=True)
+class Concept:
+    """A direction's source, which is `pairs` of sentences (with, without) or a `vector`, and its words."""
+
+    name: str
+    where: str
+    """How an error names the entry."""
+    word: str
+    hit_words: tuple[str, ...]
+    states: tuple[str, ...] = ()
+    pairs: tuple[tuple[str, str], ...] = ()
+    vector: tuple[float, ...] = ()
+    layer: int | None = None
+    """Set by a suite, whose vector is added at this layer as it is."""
+
+
+class Library(dict[str, Concept]):
+    def __missing__(self, name: str) -> Concept:
+        raise unknown("concept", name, self)
+
+
+def library(path: Path | None) -> Library:
+    """The built-in concepts, with those of a file in addition or in their place."""
+    return Library(_parse(dataset("concepts"), "built-in") | (read_concepts(path) if path else {}))
+
+
+def read_concepts(path: Path) -> dict[str, Concept]:
+    return _parse(read_json(path) if path.suffix.lower() == ".json" else read_yaml(path), str(path))
+
+
+def vector(value: Any, where: str) -> tuple[float, ...]:
+    """A list of numbers that float32 can hold."""
+    try:
+        if isinstance(value, list) and value and not any(isinstance(one, bool) for one in value):
+            numbers = tuple(map(float, value))
+            if all(math.isfinite(one) and abs(one) < 1e18 for one in numbers):
+                return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{where}: the vector must be a flat list of finite numbers.")
+
+
+def _texts(value: Any, where: str, what: str) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(one, str) and one.strip() for one in value):
+        raise InputError(f"{where}: {what} must be a list of texts.")
+    return tuple(one.strip() for one in value)
+
+
+def _parse(entries: Any, source: str) -> dict[str, Concept]:
+    if not isinstance(entries, Mapping) or not entries:
+        raise InputError(f"{source} must map each concept's name to its pairs or its vector.")
+    return {name: _concept(name, entry, f"{source}, concept {name!r}") for name, entry in entries.items()}
+
+
+def _concept(name: str, entry: Any, where: str) -> Concept:
+    if not name.strip() or name == "all" or set(name) & set(",+"):
+        raise InputError(f"{where}: a name cannot be empty or 'all', or hold a comma or a plus.")
+    if not isinstance(entry, Mapping) or bool(entry.get("pairs")) == bool(entry.get("vector")):
+        raise InputError(f"{where} needs either `pairs` of sentences (with, without) or a `vector`.")
+    for field in entry:
+        if field not in _FIELDS:
+            raise InputError(f"{where}: {unknown('field', field, _FIELDS)}")
+    given = entry.get("pairs") or []
+    pairs = [_texts(pair, where, "each pair") for pair in (given if isinstance(given, list) else [given])]
+    for number, pair in enumerate(pairs, 1):
+        if len(pair) != 2:
+            raise InputError(f"{where}: pair {number} has {len(pair)} texts, not 2. Put each sentence in quotes.")
+    numbers = vector(entry["vector"], where) if entry.get("vector") else ()
+    if not any(numbers) and sorted(pair[0] for pair in pairs) == sorted(pair[1] for pair in pairs):
+        raise InputError(f"{where} has a zero direction. Give sentences that differ, or a vector that is not 0.")
+    [word] = _texts([entry.get("word", name)], where, "word")
+    hits = entry.get("hit_words", [word])
+    return Concept(
+        name=name,
+        where=where,
+        word=word,
+        hit_words=tuple(" ".join(_texts([hits] if isinstance(hits, str) else hits, where, "hit_words")).split()),
+        states=_texts(entry.get("states", []), where, "states"),
+        pairs=tuple((pair[0], pair[1]) for pair in pairs),
+        vector=numbers,
+    )
