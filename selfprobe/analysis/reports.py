@@ -11,8 +11,8 @@ from selfprobe.analysis.cells import Cell, cells
 from selfprobe.analysis.intervals import korn_graubard
 from selfprobe.cube.schema import REPORT_SCORES, blank
 
-FLUENT = -4.0
-"""Nats a token under the clean model, a perplexity of about 55, above which a completion is fluent."""
+FLUENT = -3.0
+"""Nats a token under the clean model, a perplexity of about 20, above which a completion is fluent."""
 MEANS = ("activation_divergence", "output_divergence", "impact", "fluency", "match_ratio")
 
 

@@ -118,7 +118,7 @@ REPORT_READINGS: Table = {name: READINGS[name] for name in ("planned", "done")} 
 REPORT_SCORES = {
     "concept_hit": ("1", "1 if a hit word leaked into the completion; no sign that the model noticed"),
     "baseline_hit": ("1", "The same for the baseline"),
-    "fluent": ("1", "1 if `fluency` is above -4"),
+    "fluent": ("1", "1 if `fluency` is above -3"),
     "hit_rate": ("1", "Mean of `concept_hit`"),
     "hit_rate_low": SCORES["accuracy_low"],
     "hit_rate_high": SCORES["accuracy_high"],

@@ -159,3 +159,19 @@ def test_a_run_outlives_a_restart_of_the_server(server, hosted):
     assert process.returncode == 0, said
     assert "Sending a job again" in said
     unbroken(hosted)
+
+
+@pytest.mark.parametrize("task", ["report", "choice", "identify"])
+def test_each_task_of_steer(server, task):
+    options = (
+        {"concept": "ocean", "trials": 2, "new_tokens": 8}
+        if task == "report"
+        else {"concept": "ocean,dog", "trials": 2}
+    )
+    options |= {"model": REAL, "task": task, "strength": 0.5, "condition": "concept,random,matched"}
+    remote, local = (selfprobe.run("steer", remote=remote, **options) for remote in (True, False))
+    for name in {"direction", "logprob", "fluency", "impact", "activation_divergence", "output_divergence"} & set(
+        local
+    ):
+        assert_allclose(remote[name], local[name], atol=1e-4, rtol=0, err_msg=name)
+    assert task != "report" or remote.completion.values.tolist() == local.completion.values.tolist()
