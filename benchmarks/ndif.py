@@ -49,7 +49,7 @@ def main() -> None:
     print(f"{MODEL}, {mode}, {torch.get_num_threads()} threads, {asked.trials} trials, median of {asked.rounds}")
     print(f"local {here:.1f} s; remote {there:.1f} s; {there / here:.2f}x; largest difference {gap:.1e}")
     print(
-        f"{post.call_count / asked.rounds:g} jobs; {sent / 1000:.0f} kB sent, code included; {received / 1000:.0f} kB back"
+        f"{post.call_count / asked.rounds:g} jobs; {sent / 1000:.0f} kB out (with code), {received / 1000:.0f} kB back"
     )
 
 
