@@ -5,7 +5,7 @@ from itertools import product
 from string import ascii_uppercase as LETTERS
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from selfprobe import Draw, Edit, Settings, Span, Trial, assistant, dataset, protocol, user
 
@@ -47,12 +47,11 @@ class Localize(Settings):
             raise ValueError(f"choose from all, {', '.join(dataset('topics'))}")
         return name
 
-    @field_validator("perturbation")
-    @classmethod
-    def _a_real_edit(cls, name: str) -> str:
-        if name == "none":
-            raise ValueError("for a run with no edit, use strength 0")
-        return name
+    @model_validator(mode="after")
+    def _one_slot_stands_out(self) -> "Localize":
+        if self.perturbation in ("none", *self.background):
+            raise ValueError(f"perturbation={self.perturbation} must be an edit that no background has")
+        return self
 
     def refuses(self, condition: str) -> str | None:
         if condition in ("negated", "topic", "source") and self.choices != 2:

@@ -61,7 +61,7 @@ def run(
         **settings,
     )
     with ExitStack() as stack:
-        path = None if out is None or isinstance(out, bool) else Path(out).expanduser()
+        path = None if out is None or isinstance(out, bool) else storage.output(out)
         if path:
             stack.enter_context(storage.claim(path))
         # These import torch, which takes seconds: what can be refused without it has been by now.

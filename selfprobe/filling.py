@@ -16,7 +16,7 @@ from selfprobe.cube.recorder import Recorder
 from selfprobe.cube.schema import attribute, set_attribute
 from selfprobe.engine.facts import as_arrays
 from selfprobe.engine.runner import Runner
-from selfprobe.engine.work import Work
+from selfprobe.engine.work import Slot, Work
 from selfprobe.errors import RunError
 from selfprobe.survey import versions
 
@@ -72,28 +72,40 @@ class Filling:
         return cube
 
     def _run_model(self, work: Work, runner: Runner, recorder: Recorder) -> None:
-        name = work.source.label
-        spelled = self._tokens.setdefault(name, {})
         with runner.open(self._report):
-            record_provenance(self._cube, name, {"versions": versions(), **runner.facts})
+            record_provenance(self._cube, work.source.label, {"versions": versions(), **runner.facts})
             _find_directions(work, runner, recorder)
-            with closing(runner.read(work.chunks(recorder.pending))) as batches:
-                for slots, tensors in batches:
-                    readings = as_arrays(work, tensors)
-                    finite = readings.pop("finite")
-                    for token in np.unique(readings.get("top_token", [])).tolist():
-                        spelled[str(token)] = work.encoder.decode(token)
-                    sound = [some if good else [] for some, good in zip(slots, finite, strict=True)]
-                    self._done += recorder.store(sound, readings)
-                    if not finite.all():
-                        raise RunError(
-                            f"{name} gave logits that are not finite, which are no answer. "
-                            "Lower the strength, or try --dtype float32."
-                        )
-                    if self._path and (time.monotonic() >= self._due or runner.wants_checkpoint):
-                        self._checkpoint()
-                        runner.saved()
-                    self._report("running")
+            # A NaN crosses a mask, so it spoils the other passes of its row. Those get a second chance.
+            if self._sweep(work, runner, recorder, alone=False) and (
+                failed := self._sweep(work, runner, recorder, alone=True)
+            ):
+                layer, strength, condition, _, _ = min(failed, key=lambda slot: work.request.strengths[slot[1]])
+                raise RunError(
+                    f"{work.source.label} gave logits that are not finite in {len(failed)} trials, from strength "
+                    f"{work.request.strengths[strength]:g} (layer {list(work.layers)[layer]}, condition "
+                    f"{work.request.conditions[condition]}). Lower the strength, or try --dtype float32."
+                )
+
+    def _sweep(self, work: Work, runner: Runner, recorder: Recorder, alone: bool) -> list[Slot]:
+        """Run what is pending, and return the slots whose logits were not finite."""
+        spelled = self._tokens.setdefault(work.source.label, {})
+        failed: list[Slot] = []
+        with closing(runner.read(work.chunks(recorder.pending), alone)) as batches:
+            for slots, tensors in batches:
+                readings = as_arrays(work, tensors)
+                finite = readings.pop("finite")
+                for token in np.unique(readings.get("top_token", [])).tolist():
+                    spelled[str(token)] = work.encoder.decode(token)
+                sound = [some if good else [] for some, good in zip(slots, finite, strict=True)]
+                self._done += recorder.store(sound, readings)
+                if not (finite.all() or failed or alone):
+                    log.warning("Some logits are not finite. The other trials will be finished first.")
+                failed += [slot for some, good in zip(slots, finite, strict=True) if not good for slot in some]
+                if self._path and (time.monotonic() >= self._due or runner.wants_checkpoint):
+                    self._checkpoint()
+                    runner.saved()
+                self._report("running")
+        return failed
 
     def _report(self, state: str) -> None:
         if self._progress:

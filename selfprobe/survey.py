@@ -122,3 +122,5 @@ def _note_surprises(request: Request, work: Work) -> None:
         log.warning("No trial has noise, so noise_strength and noise_scale change nothing.")
     if kinds == {"noise"} and own and len(request.strengths) > 1:
         log.warning("Every edit is noise, whose strength noise_strength sets, so strength changes nothing.")
+    elif "noise" in kinds and own and 0 in request.strengths:
+        log.warning("noise_strength applies at strength 0 too, so those cells are not free of edits.")

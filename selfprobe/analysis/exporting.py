@@ -3,13 +3,12 @@
 import csv
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from selfprobe.analysis.cells import cells
-from selfprobe.cube.storage import claim, replacing
+from selfprobe.cube.storage import claim, output, replacing
 from selfprobe.errors import InputError, RunError, unknown
 
 FORMATS = ("echostate",)
@@ -21,7 +20,7 @@ def export(cube: xr.Dataset, path: str | os.PathLike[str], *, format: str) -> No
         raise unknown("format", format, FORMATS)
     if "completion" not in cube:
         raise InputError("The echostate format is for a suite or for steer's task=report, and this cube is neither.")
-    path = Path(path).expanduser()
+    path = output(path)
     if path.suffix.lower() != ".csv":
         raise InputError(f"Cannot export to {path}. Give a name that ends in .csv.")
     rows = list(_rows(cube))

@@ -14,8 +14,8 @@ from selfprobe.errors import InputError, RunError, first_line
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """Read a whole cube into memory, and close its file."""
-    path = Path(path).expanduser()
-    if not path.is_file():
+    path = Path(os.path.expanduser(path))
+    if not os.path.isfile(path):
         raise InputError(f"There is no file {path}. Give the path that `selfprobe run` printed.")
     try:
         with xr.open_dataset(path, engine="netcdf4") as opened:
@@ -36,6 +36,12 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     cube = cube.drop_encoding()
     cube.encoding["source"] = str(path)
     return cube
+
+
+def output(name: str | os.PathLike[str]) -> Path:
+    """Where an output goes. A link is followed, as renaming onto it would replace the link."""
+    path = os.path.expanduser(name)
+    return Path(os.path.realpath(path) if os.path.islink(path) else path)
 
 
 def beside(path: Path, suffix: str) -> Path:

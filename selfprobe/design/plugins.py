@@ -2,6 +2,7 @@
 
 import hashlib
 import linecache
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -15,7 +16,7 @@ _PREFIX = "_selfprobe_file_"
 
 def load(name: str | Path) -> tuple[ModuleType, str]:
     """The file as a module, and a hash of its bytes. An edited file is run afresh."""
-    path = Path(name).expanduser().resolve()
+    path = Path(os.path.expanduser(name)).resolve()
     source = read_bytes(Path(name))
     fingerprint = hashlib.sha256(source).hexdigest()[:16]
     key = _PREFIX + hashlib.sha256(bytes(path) + source).hexdigest()[:16]

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 HEADERS = ("sentence", "sentences", "text")
 _HEADER_ROWS = 20
-_ENDS_A_SENTENCE = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964][\"'\u201d\u2019\u00bb)\]]*$")
+_FULL_STOP = re.compile(r"[.!?\u2026\u061f\u0964][\"'\u201d\u2019\u00bb)\]]*(\s|$)|[\u3002\uff01\uff1f]")
 
 Lines = list[tuple[int, str]]
 Rows = list[tuple[int, list[str]]]
@@ -27,6 +27,9 @@ def read_sentences(path: Path) -> list[str]:
     if path.suffix.lower() not in readers:
         raise InputError(f"Cannot read sentences from {path}. Use a {', '.join(readers)} file.")
     lines = readers[path.suffix.lower()](read_text(path), path)
+    for number, text in lines:
+        if not re.search(r"[^\W\d_]", text):
+            raise InputError(f"{path}, line {number}: {text[:60]!r} has no word in it. Delete the line.")
     # Spreadsheets wrap long cells, and editors leave stray spaces; neither is part of a sentence.
     sentences = [" ".join(text.split()) for _, text in lines]
     if not sentences:
@@ -72,11 +75,11 @@ def _below_header(lines: Lines, header: int, path: Path) -> Lines:
 
 
 def _refuse_odd_end(lines: Lines, end: int, what: str, path: Path) -> None:
-    finished = [bool(_ENDS_A_SENTENCE.search(text)) for _, text in lines]
+    finished = [bool(_FULL_STOP.search(text)) for _, text in lines]
     if lines and not finished[end] and sum(finished) >= 0.6 * len(lines):
         number, text = lines[end]
         raise InputError(
-            f"{path}, line {number}: {text[:60]!r} looks like {what}, as it does not end like the "
+            f"{path}, line {number}: {text[:60]!r} looks like {what}, as it lacks the full stop of the "
             "other lines. Delete it, or end it with a full stop if it is a sentence."
         )
 

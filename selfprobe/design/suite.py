@@ -23,10 +23,10 @@ class Experiment(BaseModel):
 
     experiment_id: StrictStr | StrictInt
     prompt: StrictStr = Field(min_length=1)
-    target_layer: StrictInt = Field(ge=0)
+    target_layer: int = Field(ge=0)
     expected_concept: StrictStr
     steering_vector: Any = None
-    read_layer: StrictInt | None = None
+    read_layer: int | None = None
     concept_name: StrictStr | None = None
     steering_kind: StrictStr | None = None
     steering_strength: float | None = None

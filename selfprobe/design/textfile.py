@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -36,7 +37,7 @@ _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
-        with path.expanduser().open("rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             data = file.read(limit + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
@@ -83,14 +84,19 @@ def read_json(path: Path) -> Any:
     text = read_text(path, MAX_JSON_BYTES)
     try:
         data = json.loads(text, object_pairs_hook=distinct)
-        json.dumps(data, ensure_ascii=False).encode()
+        written = json.dumps(data, ensure_ascii=False)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    except UnicodeEncodeError:
-        raise InputError(f"{path}: an escape stands for half a character. Remove it.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply.") from None
+    _check_escapes(written, path)
     return data
+
+
+def _check_escapes(written: str, path: Path) -> None:
+    """An escape can spell what no file's text holds, and what would cut a string short in a cube."""
+    if re.search("[\ud800-\udfff]", written) or "\\u0000" in written.replace("\\\\", ""):
+        raise InputError(f"{path}: an escape stands for NUL or for half a character. Remove it.")
 
 
 def read_yaml(path: Path) -> Any:
@@ -98,7 +104,9 @@ def read_yaml(path: Path) -> Any:
     text = read_text(path, MAX_YAML_BYTES)
     try:
         _check_shape(text, path)
-        return yaml.load(text, _LOADER)
+        data = yaml.load(text, _LOADER)
+        _check_escapes(json.dumps(data, ensure_ascii=False), path)
+        return data
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)

@@ -12,7 +12,7 @@ class Ledger:
     """Job ids, each with the digests of its passes, batch by batch.
 
     A digest stands for a pass's tokens, edits and options, so a saved job can only ever supply readings
-    to the very passes that it ran. `owner` covers the rest: the host, the model and its dtype.
+    to the very passes that it ran. `owner` covers the rest: the host, the model and what is recorded.
     """
 
     def __init__(self, out: Path | None, *owner: object) -> None:

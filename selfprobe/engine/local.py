@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from selfprobe.engine import proof
@@ -91,7 +92,8 @@ class LocalRunner:
         except (RuntimeError, MemoryError) as error:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
-    def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
+    def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
+        self._limits = replace(self._limits, row=0) if alone else self._limits
         for chunk in chunks:
             batches = deque(batches_of(self._work, chunk, self._limits))
             while batches:

@@ -9,6 +9,7 @@ import httpx
 import nnsight
 from nnsight.intervention.backends.remote import RemoteBackend, RemoteError
 from nnsight.modeling import huggingface
+from pydantic import ValidationError
 
 from selfprobe.design import plugins
 from selfprobe.engine.job import run_job
@@ -103,7 +104,15 @@ class Server:
         try:
             return submit(model, job, self._backend(model_key(model), env=model._remoteable_get_env()))
         except RemoteError as error:
-            raise self._sorted(str(error), model.repo_id) from None
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", 500)
+            if status == 413:
+                raise TooLargeError("the server refused a request of that size", memory=False) from None
+            fault = self._sorted(str(error), model.repo_id)
+            if isinstance(fault, PassingFaultError) and status < 500 and status not in (408, 429):
+                fault = RunError(f"NDIF at {self.host} refused a job (HTTP {status}): {fault}")
+            raise fault from None
+        except ValidationError:
+            raise PassingFaultError(f"the reply from {self.host} was not NDIF's") from None
 
     def ask(self, job_id: str, name: str) -> tuple[str | None, Any]:
         """A job's state, None if the server does not know it, and its result once it has one."""
@@ -112,11 +121,13 @@ class Server:
             saved = backend()
         except RemoteError as error:
             raise self._sorted(str(error), name) from None
-        except (httpx.HTTPError, OSError) as error:
+        except (httpx.HTTPError, OSError, ValidationError) as error:  # the last may be a network's login page
             status = getattr(getattr(error, "response", None), "status_code", 500)
             if backend.status is not None and status in (403, 404, 410):
                 return None, None  # it finished, but its result has expired
             raise ConnectionError(f"no answer from {self.host} ({type(error).__name__})") from None
+        except Exception as error:  # unpacking a damaged result can raise anything
+            raise PassingFaultError(f"its result could not be read ({type(error).__name__})") from None
         return backend.status and backend.status.value.lower(), saved and saved["result"]
 
     def _backend(self, key: str, **options: Any) -> Any:

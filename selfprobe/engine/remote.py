@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,11 +31,13 @@ UNKNOWN_SECONDS = 20.0
 """A new job is unknown to the server for a moment. One that stays unknown this long is lost."""
 SILENT_SECONDS = 4000.0
 """A job that has been "running" for longer than the service allows has died with its machine."""
+QUEUED_SECONDS = 3 * 3600.0
+"""A server that crashes forgets its queue, but may go on calling its jobs queued."""
 POLL_SECONDS = 0.25, 10.0
 _DEPLOYING = {"provisioning", "deploying"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     id: str
     digests: list[list[str]]
@@ -43,6 +45,9 @@ class Job:
     batches: list[list[Row]] = field(default_factory=list)
     state: str | None = "queued"
     since: float = field(default_factory=time.monotonic)
+    sent: float = field(default_factory=time.monotonic)
+    outcome: Any = None
+    """Its result or its error, once it has one."""
 
 
 class RemoteRunner:
@@ -50,6 +55,8 @@ class RemoteRunner:
         source = work.source
         if any(place and place.commit is None for place in (source.place, source.adapter)):
             raise InputError(f"{source.label} is a local folder, which NDIF cannot see. Give its Hub id.")
+        if source.adapter and source.adapter.revision:
+            raise InputError(f"NDIF loads only the main branch of an adapter, not {source.label}. Run it locally.")
         if source.loaded is not None and source.loaded.dispatched:
             raise InputError("NDIF runs its own copy of a model, not one loaded here. Give its Hub id.")
         self._work, self._out, self._server = work, out, Server()
@@ -64,11 +71,17 @@ class RemoteRunner:
         """By digest, the passes that have been drawn from the chunks and have no readings yet."""
         self._ready: deque[list[Row]] = deque()
         self._collected: list[str] = []
+        self._latest_served = float("-inf")
+        """When the most recent of the jobs that have finished was sent."""
 
     @contextmanager
     def open(self, report: Callable[[str], None]) -> Iterator[None]:
         """The first job is the proof. It also has the server deploy the model, or say that it cannot."""
         self._report, source = report, self._work.source
+        self._ledger = Ledger(self._out, self._server.host, self._name, source.commit, self._work.record)
+        self._earlier = [Job(job_id, digests, sent=float("-inf")) for job_id, digests in self._ledger.jobs.items()]
+        for job in self._earlier:  # now, since their results could expire while the proof is queued
+            self._patiently(partial(self._poll, job), ConnectionError)
         self._model = weights.weightless(source, self._work.request.where.trust_remote_code)
         found = self.call(measure, proof.probe(self._layout, self._work.longest))
         shares = proof.judge(found, self._layout, self._name)
@@ -78,8 +91,6 @@ class RemoteRunner:
             "device": self._server.host,
             "sharing": "prefixes" if shares else "none",
         }
-        owner = self._server.host, self._name, source.commit, found["dtype"], self._work.record
-        self._ledger = Ledger(self._out, *owner)
         yield
         self._collected = list(self._ledger.jobs)
 
@@ -94,9 +105,10 @@ class RemoteRunner:
                 raise found
             self._count(found)
 
-    def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
+    def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
+        self._limits = replace(self._limits, row=0) if alone else self._limits
         source = iter(chunks)
-        flying = [Job(job_id, digests) for job_id, digests in self._ledger.jobs.items()]
+        flying, self._earlier = self._earlier, []
         if flying:
             log.warning("Collecting %d job(s) that an earlier run sent.", len(flying))
             self._adopt(flying, source)
@@ -153,13 +165,18 @@ class RemoteRunner:
 
     def _launch(self, batches: list[list[Row]]) -> Job:
         laid_out = [batch_for(self._work, rows, self._limits) for rows in batches]
-        job_id = self._send({"batches": laid_out, "seconds": jobs.JOB_SECONDS})
-        job = Job(job_id, [[one.digest for one in passes_of(rows)] for rows in batches], batches)
+        digests = [[one.digest for one in passes_of(rows)] for rows in batches]
+        try:
+            job = Job(self._send({"batches": laid_out, "seconds": jobs.JOB_SECONDS}), digests, batches)
+        except TooLargeError as error:
+            return Job("", digests, batches, outcome=error)
         self._ledger.add(job.id, job.digests)
         return job
 
     def _collect(self, job: Job, result: dict[str, Any]) -> Iterator[Finished]:
         if result["dtype"] != self.facts["dtype"]:
+            if not job.batches:  # an earlier run's, from before the change
+                return
             raise RunError(f"NDIF changed from {self.facts['dtype']} to {result['dtype']} in mid-run.")
         self._failures = 0
         finished = list(zip(job.digests, result["readings"], strict=False))  # it may have run out of time
@@ -181,7 +198,7 @@ class RemoteRunner:
             raise error
         elif not error.memory and len(job.batches) > 1:
             self._job_tokens = min(self._job_tokens, size // 3)
-            log.warning("A job ran out of time; going on with smaller jobs.")
+            log.warning("A job was too long; going on with smaller jobs.")
         elif any(len(batch) > 1 for batch in job.digests):
             largest = max(job.batches, key=lambda rows: (len(passes_of(rows)) > 1, tokens_in(rows)))
             self._limits = self._limits.below(largest)
@@ -228,16 +245,23 @@ class RemoteRunner:
             time.sleep(min(max(POLL_SECONDS[0], (time.monotonic() - start) / 20), POLL_SECONDS[1]))
 
     def _poll(self, job: Job) -> Any:
+        """A job's outcome, if it has one by now."""
+        if job.outcome is not None:
+            return job.outcome
         try:
-            state, result = self._server.ask(job.id, self._name)
+            state, job.outcome = self._server.ask(job.id, self._name)
         except (InputError, RunError) as error:
-            return error
+            state, job.outcome = "error", error
         if state != job.state:
             job.state, job.since = state, time.monotonic()
-        patience = {None: UNKNOWN_SECONDS, "running": SILENT_SECONDS}.get(state, float("inf"))
-        if result is None and time.monotonic() - job.since > patience:
-            return PassingFaultError("the server lost it, or its result expired")
-        return result
+        # The queue is first in, first out: a job that waits while a later one has finished is not in it.
+        queued = UNKNOWN_SECONDS if job.sent < self._latest_served else QUEUED_SECONDS
+        patience = {None: UNKNOWN_SECONDS, "running": SILENT_SECONDS}.get(state, queued)
+        if isinstance(job.outcome, dict):
+            self._latest_served = max(self._latest_served, job.sent)
+        elif job.outcome is None and time.monotonic() - job.since > patience:
+            job.outcome = PassingFaultError("the server lost it, or its result expired")
+        return job.outcome
 
 
 def _pause(tries: int) -> float:

@@ -22,8 +22,8 @@ class Runner(Protocol):
     def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
         """`function(model, task)`, run where the model is."""
 
-    def read(self, chunks: Iterable[Chunk]) -> Generator[Finished]:
-        """The readings of every pass, in any order."""
+    def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
+        """The readings of every pass, in any order. With `alone`, no passes share a row."""
 
     def saved(self) -> None:
         """All that `read` has yielded is now on disk."""

@@ -94,7 +94,7 @@ class Directions:
 
     def _file(self, concept: Concept, layer: int, facts: dict[str, str]) -> Path | None:
         if self._source.loaded is not None:
-            return None  # its fingerprint only samples the weights, and its owner may have changed any
+            return None  # its owner may have changed it in ways that no fingerprint sees
         key = digest(
             self._source.commit, facts["dtype"], facts["device"], self._sentences(concept), concept.vector, layer
         )

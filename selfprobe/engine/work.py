@@ -83,6 +83,9 @@ class Work:
         self.arms: list[Arm] = []
         for index, point in enumerate(request.grid.points):
             self._check_sites(point)
+            # A misspelling is refused even where the conditions that were asked for have no edit.
+            if isinstance(name := getattr(point, "perturbation", None), str) and name != "none":
+                self._perturbation(name, point.noise_scale)
             material = self._wordings(point), pool(point.sentences, point.sentence_tokens)
             self.hashes[f"sentences={label(point.sentences)}"] = material[1].hash
             conditions = [(c, name) for c, name in enumerate(request.conditions) if not point.refuses(name)]

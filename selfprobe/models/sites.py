@@ -47,6 +47,10 @@ def layout(module: Any, name: str) -> Layout:
     window = getattr(config, "sliding_window", None)
     kinds = sorted(set(getattr(config, "layer_types", None) or ["sliding_attention"]))
     context = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this length, the longest prompt of a batch would change the positions of all the others.
+        context = rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
     widest = context or 2**20
     if "local" in getattr(config, "attention_layers", ()):
         widest = config.window_size  # GPT-Neo counts its window in columns, not in positions

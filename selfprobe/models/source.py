@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -130,8 +131,8 @@ def _file(place: Place, name: str) -> bool:
 
 
 def _locate(model: str, needs_weights: bool) -> Place:
-    folder = Path(model).expanduser()
-    if folder.is_dir():
+    folder = Path(os.path.expanduser(model))
+    if os.path.isdir(folder):
         found = [folder / name for name in (_ADAPTER, "config.json") if (folder / name).is_file()]
         if found and (not needs_weights or any(path.suffix in _WEIGHTS for path in folder.iterdir())):
             return Place(str(folder), None, None, found[0])
@@ -173,7 +174,7 @@ def _from_loaded(model: Any) -> Source:
         )
     label = model.repo_id or type(module).__name__
     if model.dispatched:
-        commit = "memory:" + digest([_sketch(p) for p in module.parameters()], tokenizer.chat_template)
+        commit = "memory:" + digest(_state(model), tokenizer.chat_template)
     else:
         commit = _locate(f"{label}@{model.revision}" if model.revision else label, False).fingerprint()
     parameters = sum(parameter.numel() for parameter in module.parameters())
@@ -188,9 +189,23 @@ def _from_loaded(model: Any) -> Source:
     )
 
 
-def _sketch(parameter: torch.Tensor) -> str:
-    """A hash of a few thousand evenly spread weights: enough to notice training, at no cost in time."""
+def _state(model: Any) -> list[object]:
+    """What decides a loaded model's output: its weights, its config, its adapters' switches, and its hooks."""
+    module = model._module
+    config = {key: value for key, value in module.config.to_dict().items() if not key.endswith("_version")}
+    switches = [
+        [getattr(one, name, None) for name in ("_disable_adapters", "_active_adapter", "merged_adapters", "scaling")]
+        + [len(one._forward_hooks), len(one._forward_pre_hooks)]
+        for one in module.modules()
+    ]
+    return [[_checksum(one) for one in module.parameters()], config, switches, len(model._edits)]
+
+
+def _checksum(parameter: torch.Tensor) -> str:
+    """A hash of exact sums of the bits along each axis. Any edit moves one, and it runs where the weights are."""
     if parameter.is_meta:
         return ""
-    flat = parameter.detach().flatten()
-    return hashlib.sha256(flat[:: len(flat) // 4096 | 1].float().cpu().numpy().tobytes()).hexdigest()
+    bits = parameter.detach().view({1: torch.int8, 2: torch.int16, 4: torch.int32}.get(parameter.itemsize, torch.int64))
+    bits = bits.reshape(-1, bits.shape[-1] if bits.dim() else 1)
+    sums = torch.cat([bits.sum(axis, dtype=bits.dtype) for axis in (0, 1)])
+    return hashlib.sha256(sums.cpu().numpy().tobytes()).hexdigest()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nnsight
 import numpy as np
 import pytest
 import xarray as xr
@@ -211,3 +212,28 @@ def test_files_that_are_not_cubes_of_this_format(run):
             selfprobe.load(f"{name}.nc")
     with pytest.raises(selfprobe.InputError, match="--overwrite"):
         run(out="foreign.nc")
+
+
+@pytest.mark.parametrize("change", ["weight", "config", "adapter", "hook"])
+def test_a_loaded_model_that_has_changed_is_refused(run, change):
+    from peft import LoraConfig
+
+    module = tiny.build("llama")
+    module.add_adapter(LoraConfig(target_modules=["q_proj"], init_lora_weights=False))
+    model = nnsight.TransformersModel(module, tokenizer=tiny.tokenizer(), task="text-generation", device="cpu")
+    same(run(model=model), run(model=model))
+    {
+        "weight": lambda: module.lm_head.weight.data[77, 5].add_(1e-3),
+        "config": lambda: module.config.update({"rms_norm_eps": 0.1}),
+        "adapter": module.disable_adapters,
+        "hook": lambda: module.model.norm.register_forward_hook(lambda *_: None),
+    }[change]()
+    with pytest.raises(selfprobe.InputError, match="weights"):
+        run(model=model)
+
+
+def test_an_output_that_is_a_link_stays_one(run):
+    run(trials=2)
+    Path("link.nc").symlink_to("cube.nc")
+    run(trials=4, out="link.nc")
+    assert (Path("link.nc").is_symlink(), selfprobe.load("cube.nc").sizes["trial"]) == (True, 4)

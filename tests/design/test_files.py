@@ -59,7 +59,7 @@ def test_every_layout_in_every_encoding_gives_the_same_sentences(name):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_other_scripts(encoding):
-    sentences = ["Кошка спит.", "猫が寝ている。", "القطة نائمة."]
+    sentences = ["Кошка спит.", "猫が寝ている。", "القطة نائمة.", "It rained. 🙂"]
     assert read("s.txt", "\n".join(sentences).encode(encoding)) == sentences
 
 
@@ -77,6 +77,7 @@ def test_other_scripts(encoding):
         ("s.txt", "Café.\n".encode() + "Café.".encode("cp1252"), "line 2: not UTF-8"),
         ("s.txt", "It rained.\nWe \x1b[31mleft.", "line 2: the character U.001B"),
         ("s.txt", " \n", "holds no sentences"),
+        ("s.tsv", "id\n1\n2\n", "line 2: '1' has no word"),
         ("s.csv", "id,sentence\n1,It rained.\n2,Then, we left.\n", "line 3: more cells"),
         ("s.csv", 'id,sentence\n1,"It rained.\n2,We left.\n', "line 2: a quotation mark"),
         ("s.csv", "id,sentence\n1,\n", "line 2: no sentence"),
@@ -119,6 +120,7 @@ def test_the_limits_of_size():
         ("- main: a\n  label: Sentence: x\n", "line 2: not valid YAML"),
         ("- main: {kind}\n", "wording 1: 'main' must be text"),
         ("- main: a\n- main: a\n", "wording 2 repeats"),
+        ('- main: "a\\0b"\n', "an escape stands for NUL"),
         ("main: a\n", "must be a YAML list"),
     ],
     ids=lambda value: value[:12],

@@ -83,9 +83,11 @@ def test_out_of_memory_on_one_trial_is_an_error(llama, monkeypatch):
         selfprobe.run("localize", model=llama)
 
 
-def test_logits_that_are_not_finite_are_an_error(llama):
-    with pytest.raises(selfprobe.RunError, match="not finite"):
-        selfprobe.run("localize", model=llama, dtype="float16", perturbation="scale", strength=1e9, trials=2)
+def test_logits_that_are_not_finite_are_an_error_that_spares_the_other_cells(llama):
+    options = {"model": llama, "dtype": "float16", "perturbation": "scale", "trials": 4}
+    with pytest.raises(selfprobe.RunError, match=r"not finite in 4 trials, from strength 1e\+09"):
+        selfprobe.run("localize", strength=[0, 0.1, 1e9], out="cube.nc", **options)
+    assert selfprobe.load("cube.nc").done.sum("trial").squeeze().values.tolist() == [4, 4, 0]
 
 
 def test_a_model_goes_on_one_gpu_if_it_fits_and_is_spread_if_not(monkeypatch):

@@ -56,3 +56,9 @@ def test_a_users_perturbation_that_would_mislead(llama, tmp_path, no_weights, bo
     head = "import torch\nfrom selfprobe import perturbation\n@perturbation()\ndef mine(x, strength, uniform):\n"
     (tmp_path / "mine.py").write_text(f"{head}    {body}\n")
     refused(llama, match, perturbation="mine.py")
+
+
+def test_a_prompt_that_would_switch_long_rope_on_for_its_whole_batch(tmp_path, no_weights):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    module = tiny.build("phi3", intermediate_size=48, original_max_position_embeddings=64, rope_parameters=rope)
+    refused(tiny.save(module, tmp_path), r"past the context .*\(64\)")

@@ -59,10 +59,18 @@ class Handler(BaseHTTPRequestHandler):
         fault = server.fault(job, len(server.jobs)) if "batches" in job else server.proof_fault
         if fault == "busy":
             return self.reply(503, {"detail": "Service temporarily unavailable"})
-        if fault not in (None, "lost", "expired"):
+        if fault in (404, 413):
+            return self.reply(fault, {"detail": "no"})
+        if fault == "login page":
+            return self.reply(200, b"<html>")
+        if fault == "stuck":
+            server.responses[name] = {"id": name, "status": "QUEUED"}
+        elif fault not in (None, "lost", "expired", "damaged"):
             server.responses[name] = {"id": name, "status": "ERROR", "description": fault}
         elif fault != "lost":
             server.responses[name] = {"id": name, "status": "COMPLETED", "data": f"{server.url}/result/{name}"}
+        if fault == "damaged":
+            server.results[name] = b"half a result"
         if fault is None:
             saved = io.BytesIO()
             torch.save({"result": run_job(server.model, job)}, saved)
@@ -107,6 +115,10 @@ def passes(job):
 
 
 FAULTS = {
+    "stuck": lambda job, number: "stuck" if number == 2 else None,
+    "login page": lambda job, number: "login page" if number == 2 else None,
+    "damaged": lambda job, number: "damaged" if number == 2 else None,
+    "too large": lambda job, number: 413 if sum(passes(job)) > 30 else None,
     "busy": lambda job, number: "busy" if number in (2, 3) else None,
     "lost": lambda job, number: "lost" if number == 2 else None,
     "expired": lambda job, number: "expired" if number == 3 else None,
@@ -133,6 +145,7 @@ def test_a_job_that_reaches_its_deadline_returns_what_it_has(server, monkeypatch
     ("fault", "match"),
     [
         ("lost", "Gave up after 10"),
+        (404, "refused a job"),
         ("busy", "has been away"),
         ("OutOfMemoryError", "even one trial"),
         ("KeyError: 'x'", "KeyError"),
@@ -212,6 +225,14 @@ def test_a_gated_tokenizer_of_the_default_model(server, monkeypatch, cli):
     status, _, err = cli("run", "localize", "--remote")
     assert status == 2
     assert "meta-llama/Llama-3.3-70B-Instruct is gated" in err
+
+
+def test_an_adapters_revision_cannot_run_remotely(server, hub):
+    from peft import LoraConfig
+
+    tiny.publish("selfprobe/adapter", LoraConfig(base_model_name_or_path=NAME), hub)
+    with pytest.raises(selfprobe.InputError, match="only the main branch"):
+        selfprobe.run("localize", model="selfprobe/adapter@" + "1" * 40, remote=True)
 
 
 def test_a_local_folder_cannot_run_remotely(server, llama):
