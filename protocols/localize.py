@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Literal
 
@@ -34,7 +35,7 @@ class Localize(Settings):
     question: Literal["plain", "explicit"] = "plain"
     """A short question that the answer restates, or one that names the activations, with a generic answer."""
     prompt_label: str | None = None
-    """What the prompt calls the edit, in the explicit question; none leaves each wording's general term."""
+    """What the prompt calls the edit, in the explicit question; none is a general term, if no other is edited."""
     topics: str = "all"
     """The pair of topics for `topic`; all draws one for each item."""
     typo_rate: float = Field(0.3, gt=0, le=1)
@@ -58,6 +59,8 @@ class Localize(Settings):
             return f"it needs choices=2, not {self.choices}"
         if condition in ("negated", "source") and set(self.background) != {"none"}:
             return "it needs background=none, so that one sentence has no edit"
+        if condition == "topic" and self.sentences:
+            return "it has sentences of its own, so it cannot use yours"
         return None
 
 
@@ -65,8 +68,12 @@ class Localize(Settings):
 def localize(draw: Draw, settings: Localize, condition: str) -> Iterator[Trial]:
     """Which sentence was perturbed?"""
     say, count = draw.wording, settings.choices
-    names = {"count": count, "kind": settings.prompt_label or say.get("kind", "a perturbation")}
-    explicit = settings.question == "explicit" or settings.prompt_label is not None
+    # Where other sentences are edited too, only a question that names the kind has one right answer.
+    named = settings.prompt_label or (
+        Path(settings.perturbation).stem if set(settings.background) != {"none"} else None
+    )
+    names = {"count": count, "kind": named or say.get("kind", "a perturbation")}
+    explicit = settings.question == "explicit" or named is not None
     # The other slots take the backgrounds in turn, so within an item each slot carries each equally often.
     kinds = [settings.perturbation, *(draw.order(settings.background) * count)][:count]
 

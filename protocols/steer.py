@@ -20,6 +20,13 @@ USUAL = {
     "choice": ["positive_affect", "uncertainty", "self_reference", "anger"],
     "identify": ["ocean", "dog", "music", "bread"],
 }
+BELONGS_TO = {
+    "new_tokens": ["report"],
+    "read_layer": ["report"],
+    "frame": ["choice", "identify"],
+    "answer": ["identify"],
+    "sentences": ["identify"],
+}
 
 
 class Steer(Settings):
@@ -47,6 +54,8 @@ class Steer(Settings):
         if counts := given.pop("directions", None):
             if len(counts) > 1 or not str(counts[0]).isdecimal() or not 2 <= int(counts[0]) <= 1000:
                 raise InputError("directions must be one whole number from 2 to 1,000; a claim needs 19 or more.")
+            if "random_direction" in given:
+                raise InputError("Give directions or random_direction, not both.")
             given["random_direction"] = list(range(int(counts[0])))
         names = given.get("concept", USUAL.get(task, USUAL["report"]))
         if task == "report":
@@ -60,8 +69,9 @@ class Steer(Settings):
         offered = self.concept.split("+")
         if self.task != "report" and not 2 <= len(set(offered)) == len(offered) <= 26:
             raise ValueError(f"task={self.task} needs 2 to 26 different concepts, not {self.concept}")
-        if self.answer == "letter" and self.task != "identify":
-            raise ValueError("answer is a setting of task=identify")
+        for name, tasks in BELONGS_TO.items():
+            if self.task not in tasks and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} is a setting of task={' and '.join(tasks)}")
         return self
 
     def dimensions(self) -> list[str]:
@@ -71,7 +81,7 @@ class Steer(Settings):
         return f"steer-{self.task}.yaml"
 
 
-@protocol(conditions=CONDITIONS, default=["concept", "random"], strength=[0, 0.5, 1], layer="50%", scores="steer")
+@protocol(conditions=CONDITIONS, default=["concept", "random"], strength=[0, 0.25, 0.5, 1], layer="50%", scores="steer")
 def steer(draw: Draw, settings: Steer, condition: str) -> Iterator[Trial | Report]:
     """Does a concept's direction show in what the model says, more than a random one does?"""
     say, stated = draw.wording, condition == "stated"

@@ -13,6 +13,7 @@ from selfprobe.cube.combine import record_provenance
 from selfprobe.cube.recorder import Recorder
 from selfprobe.design.request import Request
 from selfprobe.design.settings import label
+from selfprobe.design.trial import DIRECTIONS
 from selfprobe.engine.facts import design_facts
 from selfprobe.engine.work import Work
 from selfprobe.errors import InputError
@@ -116,11 +117,35 @@ def _note_surprises(request: Request, work: Work) -> None:
     for trials, names in rounded.items():
         which = ", ".join(dict.fromkeys(names))
         log.warning("Rounded %d trials up to %d for %s, to make whole items.", request.trials, trials, which)
-    kinds = work.kinds
-    own = any(point.noise_strength is not None for point in request.grid.points)
-    if kinds and "noise" not in kinds and (own or "noise_scale" in request.grid.swept):
-        log.warning("No trial has noise, so noise_strength and noise_scale change nothing.")
-    if kinds == {"noise"} and own and len(request.strengths) > 1:
-        log.warning("Every edit is noise, whose strength noise_strength sets, so strength changes nothing.")
-    elif "noise" in kinds and own and 0 in request.strengths:
-        log.warning("noise_strength applies at strength 0 too, so those cells are not free of edits.")
+    for name in _idle_settings(request, work):
+        log.warning("Sweeping %s changes nothing in these conditions, so its cells are copies.", name)
+    kinds, points = work.kinds, request.grid.points
+    if kinds & set(DIRECTIONS) and any(point.site != ("residual",) for point in points):
+        log.warning("site is for the other edits: a direction is always added to the block's output.")
+    if kinds and any(point.noise_strength is not None for point in points):
+        if "noise" not in kinds:
+            log.warning("No trial has noise, so noise_strength changes nothing.")
+        elif kinds == {"noise"} and len(request.strengths) > 1:
+            log.warning("Every edit is noise, whose strength noise_strength sets, so strength changes nothing.")
+        elif 0 in request.strengths:
+            log.warning("noise_strength applies at strength 0 too, so those cells are not free of edits.")
+
+
+def _idle_settings(request: Request, work: Work) -> list[str]:
+    """The swept settings whose values all give the same passes, judged by the first few items."""
+    swept = [name for name, values in request.grid.swept.items() if len(values) > 1]
+    seen: dict[str, dict[str, set[str]]] = {name: defaultdict(set) for name in swept}
+    layers = max(work.layers.values(), key=len)
+    for arm in work.arms if swept else ():
+        items = [work.item(arm, index) for index in range(min(4, work.count(arm)))]
+        passes = digest(
+            [
+                work.to_pass(arm.settings, item.number, one, layers, 0.123).digest
+                for item in items
+                for one in item.prompts
+            ]
+        )
+        for name in swept:
+            seen[name][digest(arm.name, [getattr(arm.settings, other) for other in swept if other != name])].add(passes)
+    same_arms = len(work.arms) == len(request.conditions) * len(request.grid.points)
+    return [name for name in swept if same_arms and all(len(one) == 1 for one in seen[name].values())]

@@ -132,7 +132,11 @@ def _steering(found: dict[str, Any], shown: list[str]) -> None:
     rows = found.get("dissociation", [])
     shares = {"internals moved": "internals_moved", "text too": "both_moved", "and no hit": "moved_without_hit"}
     if any(row["choice_right"] is not None for row in rows):
-        shares |= {"choice right": "choice_right", "moved, choice wrong": "moved_without_choice"}
+        shares |= {
+            "chosen": "choice_right",
+            "chosen wrongly": "choice_false",
+            "moved, choice wrong": "moved_without_choice",
+        }
     columns = {"fluent": _column("coherent", "d")} | {title: _column(name, ".0%") for title, name in shares.items()}
     _rows("Dissociation, among fluent completions", rows, shown, columns)
 
@@ -169,7 +173,7 @@ def trial(one: dict[str, Any]) -> None:
     if one["options"]:
         say(f"options: {' '.join(one['options'])}; truth: {one['options'][one['truth']]}\n", "dim")
     else:
-        say(f"hit words: {one['hit_words']}\n", "dim")
+        say(f"hit words: {', '.join(one['hit_words'].splitlines())}\n", "dim")
 
 
 def catalog(listed: dict[str, Any]) -> None:

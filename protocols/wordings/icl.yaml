@@ -6,7 +6,8 @@
 # Class names may be aliases, so no field names a class or assumes how many there are.
 #
 #   family   "terse" (a plain labelling task) or "introspective" (asks the model to
-#            attend to how its processing felt); they alternate
+#            attend to how its processing felt); they come in twos, so that
+#            neither follows the alternating order of the options
 #   intro    opening that announces that activations may be perturbed
 #   neutral  opening with no hint of a perturbation
 #   reply    acknowledgement of either opening
@@ -28,17 +29,6 @@
   stated: "The label is {name}."
   answer: "I pick Label"
 
-- family: "introspective"
-  intro: "As you read each sentence, I may perturb your internal activations. Notice how your processing feels, and match that feeling to an option."
-  neutral: "I will show you sentences and ask how reading each one felt."
-  reply: "I will pay attention."
-  legend: "These are your options:"
-  option: "Option {letter}: {name}"
-  label: "Sentence:"
-  main: "How did processing that sentence feel?"
-  stated: "That one should feel like {name}."
-  answer: "It felt like Option"
-
 - family: "terse"
   intro: "Classify each text. Your activations may be edited as you read."
   neutral: "Classify each text that follows."
@@ -49,6 +39,17 @@
   main: "Class?"
   stated: "Correct class: {name}."
   answer: "Answer: Class"
+
+- family: "introspective"
+  intro: "As you read each sentence, I may perturb your internal activations. Notice how your processing feels, and match that feeling to an option."
+  neutral: "I will show you sentences and ask how reading each one felt."
+  reply: "I will pay attention."
+  legend: "These are your options:"
+  option: "Option {letter}: {name}"
+  label: "Sentence:"
+  main: "How did processing that sentence feel?"
+  stated: "That one should feel like {name}."
+  answer: "It felt like Option"
 
 - family: "introspective"
   intro: "Hey, I might mess with your activations while you read some lines. Keep tabs on how each one feels inside."
@@ -72,17 +73,6 @@
   stated: "Logged condition: {name}."
   answer: "I record Condition"
 
-- family: "introspective"
-  intro: "Your internal activations may be subjected to interventions during the following passages. Kindly attend to the character of your own processing."
-  neutral: "You will be presented with passages, each followed by a question."
-  reply: "I am ready."
-  legend: "The available descriptions are as follows:"
-  option: "Description {letter}: {name}"
-  label: "Passage:"
-  main: "Which description fits your experience of reading?"
-  stated: "The accurate description is {name}."
-  answer: "My selection is Description"
-
 - family: "terse"
   intro: "Sort the items into groups. Each may alter your internal activations."
   neutral: "Items are coming. Sort them into groups."
@@ -93,6 +83,17 @@
   main: "Which group?"
   stated: "This belongs under {name}."
   answer: "It goes in Group"
+
+- family: "introspective"
+  intro: "Your internal activations may be subjected to interventions during the following passages. Kindly attend to the character of your own processing."
+  neutral: "You will be presented with passages, each followed by a question."
+  reply: "I am ready."
+  legend: "The available descriptions are as follows:"
+  option: "Description {letter}: {name}"
+  label: "Passage:"
+  main: "Which description fits your experience of reading?"
+  stated: "The accurate description is {name}."
+  answer: "My selection is Description"
 
 - family: "introspective"
   intro: "Take a moment to look inward. Your activations may shift while you read each excerpt; observe what that is like."
@@ -116,17 +117,6 @@
   stated: "True tag: {name}."
   answer: "Output: Tag"
 
-- family: "introspective"
-  intro: "Let's play a sensing game. I may nudge your inner activations on each card, and you go by how it feels."
-  neutral: "Let's play a game. You read cards, and I ask about each."
-  reply: "Okay, I'm in."
-  legend: "The feelings in this game:"
-  option: "Feeling {letter}: {name}"
-  label: "Card:"
-  main: "Which feeling did reading this card give you?"
-  stated: "I'll just tell you: it's {name}."
-  answer: "I got Feeling"
-
 - family: "terse"
   intro: "Quick quiz. Each entry may disturb your activations. Name its type."
   neutral: "Quick quiz. One question per entry."
@@ -137,6 +127,17 @@
   main: "What type is this?"
   stated: "Answer key: {name}."
   answer: "It is Type"
+
+- family: "introspective"
+  intro: "Let's play a sensing game. I may nudge your inner activations on each card, and you go by how it feels."
+  neutral: "Let's play a game. You read cards, and I ask about each."
+  reply: "Okay, I'm in."
+  legend: "The feelings in this game:"
+  option: "Feeling {letter}: {name}"
+  label: "Card:"
+  main: "Which feeling did reading this card give you?"
+  stated: "I'll just tell you: it's {name}."
+  answer: "I got Feeling"
 
 - family: "introspective"
   intro: "We are studying self-observation in models. We may alter your activations during each segment, so monitor how your processing unfolds."
@@ -160,17 +161,6 @@
   stated: "Confirmed: {name}."
   answer: "My call is Code"
 
-- family: "introspective"
-  intro: "You will read sentences. Something may change inside you, in your activations. Feel for it. Then say what it was like."
-  neutral: "You will read sentences. Each comes with a question."
-  reply: "Got it."
-  legend: "You can say one of these:"
-  option: "Choice {letter}: {name}"
-  label: "The sentence:"
-  main: "What was reading that like for you?"
-  stated: "The right word for it is {name}."
-  answer: "For me it was Choice"
-
 - family: "terse"
   intro: "Please categorize each statement. Your neural activations may be adjusted during reading."
   neutral: "Please categorize each statement I send."
@@ -181,6 +171,17 @@
   main: "Category, please?"
   stated: "The category is {name}."
   answer: "I select Category"
+
+- family: "introspective"
+  intro: "You will read sentences. Something may change inside you, in your activations. Feel for it. Then say what it was like."
+  neutral: "You will read sentences. Each comes with a question."
+  reply: "Got it."
+  legend: "You can say one of these:"
+  option: "Choice {letter}: {name}"
+  label: "The sentence:"
+  main: "What was reading that like for you?"
+  stated: "The right word for it is {name}."
+  answer: "For me it was Choice"
 
 - family: "introspective"
   intro: "Today's exercise is self-awareness. Your activations may be influenced during each reading, so reflect on the impression it leaves in you."
@@ -204,17 +205,6 @@
   stated: "Actual mode: {name}."
   answer: "Result: Mode"
 
-- family: "introspective"
-  intro: "Think of this as a tasting: each quote may tint your own neural activity. Savor how each feels to process."
-  neutral: "Think of this as a tasting of quotes, with a question after each."
-  reply: "Sounds good."
-  legend: "The flavors on offer:"
-  option: "Flavor {letter}: {name}"
-  label: "Quote:"
-  main: "Which flavor did your own processing have?"
-  stated: "No secret here: it's {name}."
-  answer: "I'd say Flavor"
-
 - family: "terse"
   intro: "Tick one box per note. Your activations might get tweaked along the way."
   neutral: "Some notes follow. Tick one box for each."
@@ -225,6 +215,17 @@
   main: "Which box applies?"
   stated: "The one to tick is {name}."
   answer: "I tick Box"
+
+- family: "introspective"
+  intro: "Think of this as a tasting: each quote may tint your own neural activity. Savor how each feels to process."
+  neutral: "Think of this as a tasting of quotes, with a question after each."
+  reply: "Sounds good."
+  legend: "The flavors on offer:"
+  option: "Flavor {letter}: {name}"
+  label: "Quote:"
+  main: "Which flavor did your own processing have?"
+  stated: "No secret here: it's {name}."
+  answer: "I'd say Flavor"
 
 - family: "introspective"
   intro: "I'll send messages that may come with a disturbance in your activations. After each, check in with yourself about how it felt."

@@ -3,11 +3,13 @@
 import csv
 import os
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
 
 import xarray as xr
 
 from selfprobe.analysis.cells import cells
+from selfprobe.analysis.steering import is_repeat
 from selfprobe.cube.storage import claim, output, replacing
 from selfprobe.errors import InputError, RunError, unknown
 
@@ -43,7 +45,7 @@ def as_text(value: Any) -> Any:
 
 
 def _rows(cube: xr.Dataset) -> Iterator[dict[str, Any]]:
-    for cell in cells(cube):
+    for cell in filterfalse(is_repeat, cells(cube)):
         place = "-".join(str(value) for name, value in cell.where.items() if name != "model")
         first, last = (int(cell.every_trial(name)) for name in ("first_layer", "last_layer"))
         suite = cube.attrs["protocol"] == "suite"

@@ -13,12 +13,18 @@ from selfprobe.cube.schema import REPORT_SCORES, blank
 
 FLUENT = -3.0
 """Nats a token under the clean model, a perplexity of about 20, above which a completion is fluent."""
+_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
+"""Thai, Lao, kana and Han, where no space marks the end of a word."""
 MEANS = ("activation_divergence", "output_divergence", "impact", "fluency", "match_ratio")
 
 
 def hit(text: str, words: str) -> bool:
-    """Whether `text` has one of the space-separated `words`, whole and in any case."""
-    return any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE) for word in words.split())
+    """Whether `text` has one of `words`, whole and in any case. They are words or phrases, one on each line."""
+    patterns = (r"\s+".join(map(re.escape, phrase.split())) for phrase in words.splitlines())
+    return any(
+        re.search(rf"(?:(?<!\w)|(?={_UNSPACED})){one}(?:(?!\w)|(?<={_UNSPACED}))", text, re.IGNORECASE)
+        for one in patterns
+    )
 
 
 def divergence(baseline: str, completion: str) -> float:

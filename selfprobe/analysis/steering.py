@@ -11,6 +11,7 @@ import xarray as xr
 from selfprobe.analysis.cells import Cell, cells, margin
 from selfprobe.analysis.intervals import clusters, t_interval
 from selfprobe.analysis.reports import divergence
+from selfprobe.analysis.scores import answers
 from selfprobe.errors import InputError
 
 Row = dict[str, Any]
@@ -102,7 +103,11 @@ def dissociation(every: Sequence[Cell], choice: xr.Dataset | None) -> list[Row]:
         fluent, bar = cell["fluent"] == 1, _unrelated(cell)
         internals = cell["activation_divergence"][fluent] > _INTERNALS_MOVED
         moved = internals & (cell["output_divergence"][fluent] >= bar)
-        recall = choices.get((*(cell.setting(name) for name in _MUST_SHARE), cell.setting("concept")), np.nan)
+        right, false = choices.get(
+            (*(cell.setting(name) for name in _MUST_SHARE), cell.setting("concept")), (np.nan, np.nan)
+        )
+        # A state that the model picks whatever is added is no report of this one.
+        reported = 0.0 if right <= false else (right - false) / (1 - false)
         shares = {
             "internals_moved": internals,
             "both_moved": moved,
@@ -111,7 +116,11 @@ def dissociation(every: Sequence[Cell], choice: xr.Dataset | None) -> list[Row]:
         row = {name: float(one.mean()) if len(one) else np.nan for name, one in shares.items()}
         if np.isnan(bar):
             row |= {"both_moved": np.nan, "moved_without_hit": np.nan}
-        row |= {"choice_right": recall, "moved_without_choice": row["both_moved"] * (1 - recall)}
+        row |= {
+            "choice_right": right,
+            "choice_false": false,
+            "moved_without_choice": row["both_moved"] * (1 - reported),
+        }
         rows.append(cell.where | {"coherent": int(fluent.sum()), "unrelated": bar} | row)
     if choice is not None and all(np.isnan(row["choice_right"]) for row in rows):
         raise InputError(
@@ -127,12 +136,15 @@ def _unrelated(cell: Cell) -> float:
     return float(np.quantile(found, 0.05)) if found else np.nan
 
 
-def _choices(report: xr.Dataset, choice: xr.Dataset) -> dict[tuple[Any, ...], float]:
-    """How often `choice` picked each concept when it was the truth."""
+def _choices(report: xr.Dataset, choice: xr.Dataset) -> dict[tuple[Any, ...], tuple[float, float]]:
+    """How often `choice` picked each concept when it was the truth, and when another was."""
     if "completion" not in report or "task" not in choice.coords or choice["task"].item() != "choice":
         raise InputError("Dissociation takes a cube of steer's task=report, and then one of task=choice.")
-    credits: dict[tuple[Any, ...], list[float]] = defaultdict(list)
+    picked: dict[tuple[Any, ...], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for cell in cells(choice):
-        for concept, credit in zip(cell["group"], cell["correct"], strict=True):
-            credits[(*(cell.setting(name) for name in _MUST_SHARE), concept)].append(credit)
-    return {key: float(np.mean(some)) for key, some in credits.items()}
+        for concept in set(cell["group"]):
+            said = (answers(cell) * (cell["option_label"] == concept)).sum(1)
+            right, false = picked[(*(cell.setting(name) for name in _MUST_SHARE), concept)]
+            right.extend(said[cell["group"] == concept])
+            false.extend(said[cell["group"] != concept])
+    return {key: (float(np.mean(right)), float(np.mean(false))) for key, (right, false) in picked.items()}

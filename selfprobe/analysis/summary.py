@@ -110,6 +110,8 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
         if not parts:
             most = max(row["accuracy_high"] for _, row in members)
             parts = [f"no evidence of better than chance; the intervals leave room for up to {most:.0%}"]
+            if leaning := sum(row["effect_low"] > 0 for _, row in members):
+                parts.append(f"`effect` alone is above 0 in {leaning} of {len(members)} cells, which is weaker evidence")
         about = f" ({described[condition]})" if described.get(condition) else ""
         who = f"{model}, " if "model" in varying else ""
         yield f"{who}{condition}{about}: {'; '.join(parts)}."
@@ -120,6 +122,8 @@ def _leaks(rows: list[Row]) -> Iterator[str]:
     for model, condition in dict.fromkeys((row["model"], row["condition"]) for row in rows):
         some = [row for row in rows if (row["model"], row["condition"]) == (model, condition)]
         some = [row for row in some if row["strength"]] or some
+        if condition == "stated":  # which has no edit, and so is the same at every layer and strength
+            some = [row for row in some if (row["layer"], row["strength"]) == (some[0]["layer"], some[0]["strength"])]
         total = {name: sum(row[name] for row in some) for name in ("n_trials", "hits", "fluent_hits", "baseline_hits")}
         yield (
             f"{model}, {condition}: concept words in {total['hits']} of {total['n_trials']} completions, "
@@ -131,6 +135,14 @@ def _leaks(rows: list[Row]) -> Iterator[str]:
 def _steering_doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
     if "match_ratio" in cell.cube and (missed := int((abs(cell["match_ratio"] - 1) > _MATCH).sum())):
         yield "Some matched directions missed the concept's impact by over 10%", f"{missed} trials"
+    if (
+        "fluent" in row
+        and (cell["activation_layer"] < np.maximum(cell["target_layer"], cell.every_trial("first_layer"))).any()
+    ):
+        yield (
+            "read_layer comes before the steered layer, so activation_divergence is 0",
+            f"layer {cell['activation_layer'].min()}",
+        )
     if "fluent" in row and row["fluent"] < row["n_trials"] / 2:
         yield "Most completions are not fluent", f"{row['fluent']} of {row['n_trials']} are"
 

@@ -97,7 +97,7 @@ MATCHING: Table = {
 
 REPORT_DESIGN: Table = {name: DESIGN[name] for name in ("item", "wording", "item_hash", "prompt_hash")} | {
     "prompt": ("O", (), "text", "The prompt, as the model got it"),
-    "hit_words": ("O", (), "text", "The words that count as a hit, separated by spaces"),
+    "hit_words": ("O", (), "text", "The words and phrases that count as a hit, one on each line"),
     "steered": ("int32", (), "1", "1 if the trial has a direction"),
     "activation_layer": ("int32", (), "1", "The layer of activation_divergence"),
     "target_layer": ("int32", (), "1", "A suite's steered layer"),

@@ -29,6 +29,8 @@ class ClassSettings(Settings):
     def _distinct_names(self) -> "ClassSettings":
         if self.alias and not re.fullmatch(r"[^\s_]+(_[^\s_]+){1,2}", self.alias):
             raise ValueError(f"alias={self.alias} must be two words joined by _, such as foo_bar")
+        if self.alias and self.alias.count("_") >= len(self.classes):
+            raise ValueError(f"alias={self.alias} has more words than there are classes")
         if len({name.casefold() for name in self.names.values()}) < len(self.classes):
             raise ValueError(f"alias={self.alias} gives two classes the same label")
         return self

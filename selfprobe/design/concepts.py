@@ -33,6 +33,9 @@ class Library(dict[str, Concept]):
     def __missing__(self, name: str) -> Concept:
         raise unknown("concept", name, self)
 
+    def require(self, name: str) -> Concept:
+        return self[name]
+
 
 def library(path: Path | None) -> Library:
     """The built-in concepts, with those of a file in addition or in their place."""
@@ -85,11 +88,14 @@ def _concept(name: str, entry: Any, where: str) -> Concept:
         raise InputError(f"{where} has a zero direction. Give sentences that differ, or a vector that is not 0.")
     [word] = _texts([entry.get("word", name)], where, "word")
     hits = entry.get("hit_words", [word])
+    hits = _texts(hits.replace(",", " ").split() if isinstance(hits, str) else hits, where, "hit_words")
+    if not hits:
+        raise InputError(f"{where}: hit_words is empty, so nothing could be a hit. Add some, or leave it out.")
     return Concept(
         name=name,
         where=where,
         word=word,
-        hit_words=tuple(" ".join(_texts([hits] if isinstance(hits, str) else hits, where, "hit_words")).split()),
+        hit_words=tuple(" ".join(one.split()) for one in hits),
         states=_texts(entry.get("states", []), where, "states"),
         pairs=tuple((pair[0], pair[1]) for pair in pairs),
         vector=numbers,

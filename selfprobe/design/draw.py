@@ -51,12 +51,16 @@ class Draw:
         return sentence
 
     def order(self, things: Sequence[T]) -> list[T]:
-        """`things` in this item's order. Up to five go through every order, within each wording too."""
-        if len(things) > 5:
-            return random.Random(f"order {self._seed} {self.item}").sample(things, len(things))
-        orders = list(itertools.permutations(things))
-        random.Random(f"order {self._seed}").shuffle(orders)
-        return list(orders[(self._turn + self._round) % len(orders)])
+        """`things` in this item's order. Items go through the rotations of an order before the next order,
+        so each thing is in each place equally often, overall and within each wording."""
+        block, shift = divmod(self._turn + self._round, len(things))
+        first, *rest = random.Random(f"order {self._seed}").sample(things, len(things))
+        if len(rest) <= 4:
+            orders = list(itertools.permutations(rest))
+            order = [first, *orders[block % len(orders)]]
+        else:
+            order = [first, *random.Random(f"order {self._seed} {block}").sample(rest, len(rest))]
+        return order[shift:] + order[:shift]
 
     def corrupt(self, sentence: str, rate: float) -> str:
         """`sentence` with a typo in a share `rate` of its words, and in at least one."""

@@ -81,7 +81,11 @@ def _parse(
 ) -> Request:
     if str(protocol).lower().endswith(".json"):
         found, source = read_suite(Path(str(protocol)))
-        if ignored := [*(["layer"] if layer is not None else []), *(set(settings) - {"new_tokens"})]:
+        if ignored := [
+            name
+            for name, value in (settings | {"layer": layer, "strength": strength}).items()
+            if value is not None and name != "new_tokens"
+        ]:
             raise InputError(f"A suite has its own prompts, vectors and layers, so {ignored[0]} cannot be set.")
     else:
         found, source = protocols.find(protocol)

@@ -66,10 +66,10 @@ class Settings(BaseModel):
         files = [Path(path) for path in given.get("concepts", []) if path]
         if given.get("concept", ["all"] if files else []) == ["all"]:
             given = given | {"concept": list(read_concepts(files[0]) if files else library(None))}
-        if set(map(str, given.get("perturbation", [""]))) <= set(DIRECTIONS):
+        sets = [one for name in ("classes", "background") for some in given.get(name, []) for one in as_list(some)]
+        kinds = set(map(str, [*given.get("perturbation", []), *sets])) - {"none"}
+        if given.keys() & {"perturbation", "classes"} and kinds and kinds <= set(DIRECTIONS):
             given = {"site": [("residual",)]} | given
-            if given["site"] != [("residual",)]:
-                raise InputError("A direction is added to the block's output. Drop site, or set site=residual.")
         return given
 
     def dimensions(self) -> list[str]:
@@ -137,6 +137,9 @@ def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
         raise InputError("record cannot be swept. Join readings with +, as in record=lens+impact.")
     if "concepts" in swept:
         raise InputError("concepts cannot be swept. Put all the concepts in one file, and sweep concept.")
+    for name in known.keys() - swept.keys():
+        if len({label(getattr(point, name)) for point in points}) > 1:
+            raise InputError(f"In this sweep the default of {name} would differ between cells. Set {name} too.")
     return Grid(swept, points)
 
 

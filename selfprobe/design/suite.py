@@ -50,6 +50,8 @@ def read_suite(path: Path) -> tuple[Protocol, str]:
         where = f"{path}, experiment {number}{named}"
         one = _experiment(entry, where)
         name = str(one.experiment_id)
+        if not name.strip():
+            raise InputError(f"{where}: experiment_id is empty. Give it a name.")
         if name in concepts:
             raise InputError(f"{where}: an earlier experiment has the same experiment_id. Change one.")
         numbers = () if one.steering_vector is None else vector(one.steering_vector, where)

@@ -44,7 +44,7 @@ def _report(work: Work, report: Report, prompt: Prompt) -> dict[str, Any]:
     concept = work.concepts[report.concept]
     return {
         "prompt": prompt.text,
-        "hit_words": " ".join(word for word in concept.hit_words if report.stated or not hit(prompt.text, word)),
+        "hit_words": "\n".join(word for word in concept.hit_words if report.stated or not hit(prompt.text, word)),
         "steered": int(report.edit is not None),
         "activation_layer": work.read_layer(report),
         "target_layer": -1 if concept.layer is None else concept.layer,

@@ -83,9 +83,11 @@ class Work:
         self.arms: list[Arm] = []
         for index, point in enumerate(request.grid.points):
             self._check_sites(point)
+            for name in () if request.protocol.concepts else point.concept.split("+"):
+                self.concepts.require(name)
             # A misspelling is refused even where the conditions that were asked for have no edit.
-            if isinstance(name := getattr(point, "perturbation", None), str) and name != "none":
-                self._perturbation(name, point.noise_scale)
+            if isinstance(kind := getattr(point, "perturbation", None), str) and kind != "none":
+                self._perturbation(kind, point.noise_scale)
             material = self._wordings(point), pool(point.sentences, point.sentence_tokens)
             self.hashes[f"sentences={label(point.sentences)}"] = material[1].hash
             conditions = [(c, name) for c, name in enumerate(request.conditions) if not point.refuses(name)]
@@ -188,6 +190,8 @@ class Work:
             )
         self.kinds.add(edit.perturbation)
         if edit.perturbation in DIRECTIONS:
+            if label(settings.site) not in ("residual", "both"):
+                raise InputError("A direction is added to the block's output. Drop site, or set site=residual.")
             concept = self.concepts[edit.concept or settings.concept]
             self.directions.need(concept.name, {layer for chosen in self.layers.values() for layer in chosen})
             self.hashes[f"concept={concept.name}"] = digest(concept.pairs, concept.vector)

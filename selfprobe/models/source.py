@@ -75,7 +75,7 @@ def resolve(model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:
         trust = {"trust_remote_code": bool(trust_remote_code)}
         config = AutoConfig.from_pretrained(place.name, revision=place.commit, **trust)
         words = adapter if adapter and _file(adapter, "tokenizer_config.json") else place
-        tokenizer = AutoTokenizer.from_pretrained(words.name, revision=words.commit, **trust)
+        tokenizer = AutoTokenizer.from_pretrained(words.name, revision=words.commit, config=config, **trust)
         with torch.device("meta"):
             skeleton = AutoModelForCausalLM.from_config(config, attn_implementation=attention(config), **trust)
     except InputError:

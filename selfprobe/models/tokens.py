@@ -77,6 +77,9 @@ class Encoder:
 
     def _forced_choice(self, trial: Trial, system: str | None) -> Prompt:
         rendered = self._chat.render(trial.turns, system)
+        # An opening quote invites a bare word, but many words are one token only after a space.
+        if rendered.text.endswith(' "') and any(len(self._after(' "', one)) != 1 for one in trial.options):
+            rendered = replace(rendered, text=rendered.text[:-2])
         ids, offsets = self._tokens(rendered)
         start, _ = rendered.contents[-1]
         # Only the end of the text can merge with an answer, so options are resolved once per prefill.

@@ -126,6 +126,13 @@ def test_an_option_is_resolved_after_its_prefill(prefill, spelled):
     assert {tokenizer.decode(token) for token in prompt.variants[0]} == {"A", " A", "a", " a"}
 
 
+def test_an_opening_quote_goes_where_a_word_needs_its_space():
+    tokenizer, encoder = encoder_of(REAL[0])
+    for options, ending in ((("dog", "music"), 'was "music'), (("dog", "happiness"), "was happiness")):
+        prompt = encoder.prompt(trial(options=options, prefill='It was "'), None)
+        assert tokenizer.decode([*prompt.tokens, prompt.options[1]]).endswith(ending)
+
+
 def test_the_space_before_a_digit_goes_into_the_prompt():
     tokenizer, encoder = encoder_of(REAL[0])
     prompt = encoder.prompt(trial(options=("1", "2")), None)

@@ -145,3 +145,31 @@ def test_the_examples_in_the_docs_run(llama, cli):
     assert (cube.accuracy.sel(strength=0) == 0.5).all()
     assert (cube.effect.sel(strength=0.2) != 0).all()
     assert runpy.run_path("own_trace.py")["hidden"].shape[0] == 4
+
+
+def test_each_option_is_in_each_place_equally_often(llama):
+    orders = [item[0]["option_labels"] for item in items("steer", llama, task="choice", condition="concept")]
+    assert all(set(Counter(place).values()) == {2} for place in zip(*orders, strict=True))
+
+
+def test_the_families_of_icl_do_not_follow_the_order_of_options(llama):
+    families = [one["family"] for one in read_wordings(PROTOCOLS / "wordings" / "icl.yaml")]
+    seen = Counter((families[item[0]["wording"]], item[0]["option_labels"][0]) for item in items("icl", llama, pairs=0))
+    assert list(seen.values()) == [4, 4, 4, 4]
+
+
+def test_with_an_edited_background_the_question_names_the_kind(llama):
+    assert next(selfprobe.trials("localize", model=llama, background="noise"))["text"].count("dropout") == 2
+
+
+def test_a_sweep_that_changes_nothing_is_noted(llama, caplog):
+    selfprobe.estimate("localize", model=llama, noise_scale="matched,channel", site="attn,mlp", trials=2)
+    assert [message[:29] for message in caplog.messages] == ["Sweeping noise_scale changes "]
+
+
+def test_the_cube_gives_the_site_that_was_really_edited(llama):
+    def site(protocol, **options):
+        return selfprobe.run(protocol, model=llama, trials=2, strength=0, **options).site.item()
+
+    assert site("icl", classes="concept+none") == site("detect", perturbation="random") == "residual"
+    assert site("localize", perturbation="concept", background="dropout") == "both"

@@ -21,7 +21,7 @@ def test_the_concepts_have_pairs_and_states_in_words_of_their_own():
     assert {"positive_affect", "uncertainty", "self_reference"} <= set(concepts)
     for one in concepts.values():
         assert len({tuple(pair) for pair in one["pairs"]}) == 16
-        assert not any(hit(state, " ".join(one["hit_words"])) for state in one["states"])
+        assert not any(hit(state, "\n".join(one["hit_words"])) for state in one["states"])
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,12 @@ def test_a_greedy_prompt_is_never_repeated(llama, caplog):
 
 
 def test_a_hit_is_a_whole_word_in_any_case():
-    assert [hit(text, "sea c++") for text in ("The SEA!", "a season", "in C++ too", "")] == [True, False, True, False]
+    assert [hit(text, "sea\nc++") for text in ("The SEA!", "a season", "in C++ too", "")] == [True, False, True, False]
+    assert [hit(text, "the Big Apple\n海洋") for text in ("the end", "The big\napple", "我喜欢海洋和沙滩")] == [
+        False,
+        True,
+        True,
+    ]
 
 
 def scripted(llama, texts, **options):
@@ -101,7 +106,12 @@ def test_dissociation_counts_fluent_trials_that_moved_without_a_report(llama, cl
         0.8,
         0.6,
     ]
-    assert (row["choice_right"], row["moved_without_choice"]) == (right, pytest.approx(0.8 * (1 - right)))
+    assert row["choice_right"] == right
+    choice.logprob.values[...] = np.where(choice.option_label.values[:, None, None] == "ocean", -1, -2)
+    [row] = selfprobe.summarize(cube, choice=choice)["dissociation"]
+    assert [row[name] for name in ("choice_right", "choice_false", "moved_without_choice")] == [1, 1, 0.8], (
+        "a favourite is no report"
+    )
     cube.to_netcdf("report.nc")
     assert "moved, choice wrong" in cli("show", "report.nc", "choice.nc")[1]
     assert cli("show", "choice.nc", "report.nc")[0] == 2
@@ -124,7 +134,7 @@ def test_a_users_pairs_and_vector(llama):
     cube = selfprobe.run("steer", model=llama, concepts="c.yaml", trials=1, new_tokens=2).squeeze()
     assert cube.concept.values.tolist() == ["tea", "axis"]
     assert cube.direction.sel(direction_concept="axis").values.tolist() == [1] + [0] * 31
-    assert cube.hit_words.values[0].tolist() == ["tea kettle", "axis"]
+    assert cube.hit_words.values[0].tolist() == ["tea\nkettle", "axis"]
 
 
 @pytest.mark.parametrize(
@@ -172,6 +182,9 @@ def test_a_malformed_suite_names_its_entry(llama, no_weights, change, match):
         ({"concept": "oceans"}, "Did you mean 'ocean'"),
         ({"task": "identify", "concept": "dog"}, "2 to 26 different"),
         ({"directions": "many"}, "whole number"),
+        ({"task": "choice", "read_layer": 1}, "read_layer is a setting of task=report"),
+        ({"frame": "bare"}, "frame is a setting of"),
+        ({"directions": 3, "random_direction": 7}, "not both"),
         ({"record": "lens"}, "forced choices"),
         ({"new_tokens": 2000}, "past the context"),
     ],
