@@ -1,16 +1,19 @@
 """Does a language model's report about its own state track what was done to its activations?
 
 The names below are the public interface; the modules behind them are not. Each is imported on first
-use, so that `import selfprobe` is instant and reading a cube needs no torch.
+use, so that `import selfprobe` is quick and reading a cube needs no torch.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from selfprobe import accessor as _accessor  # noqa: F401 (it registers `cube.selfprobe`)
+
 if TYPE_CHECKING:
-    from selfprobe.analysis.exporting import export as export
     from selfprobe.analysis.scores import score as score
     from selfprobe.analysis.summary import summarize as summarize
+    from selfprobe.auditing import audit as audit
+    from selfprobe.calibration import calibrate as calibrate
     from selfprobe.checkup import doctor as doctor
     from selfprobe.cube.storage import load as load
     from selfprobe.design.bundled import dataset as dataset
@@ -26,17 +29,29 @@ if TYPE_CHECKING:
     from selfprobe.design.trial import Trial as Trial
     from selfprobe.design.trial import assistant as assistant
     from selfprobe.design.trial import user as user
+    from selfprobe.downloading import download as download
     from selfprobe.engine.edits import apply_edits as apply_edits
     from selfprobe.errors import InputError as InputError
     from selfprobe.errors import RunError as RunError
     from selfprobe.experiment import run as run
+    from selfprobe.experiment import run_study as run_study
     from selfprobe.listing import catalog as catalog
+    from selfprobe.merging import merge as merge
+    from selfprobe.presenting.exporting import export as export
+    from selfprobe.presenting.figures import plot as plot
+    from selfprobe.presenting.report import report as report
     from selfprobe.preview import batches as batches
     from selfprobe.preview import estimate as estimate
     from selfprobe.preview import trials as trials
 
 _MODULES = {
-    "analysis.exporting": ["export"],
+    "auditing": ["audit"],
+    "calibration": ["calibrate"],
+    "downloading": ["download"],
+    "merging": ["merge"],
+    "presenting.exporting": ["export"],
+    "presenting.figures": ["plot"],
+    "presenting.report": ["report"],
     "analysis.scores": ["score"],
     "analysis.summary": ["summarize"],
     "checkup": ["doctor"],
@@ -50,7 +65,7 @@ _MODULES = {
     "design.trial": ["Edit", "Report", "Span", "Trial", "assistant", "user"],
     "engine.edits": ["apply_edits"],
     "errors": ["InputError", "RunError"],
-    "experiment": ["run"],
+    "experiment": ["run", "run_study"],
     "listing": ["catalog"],
     "preview": ["batches", "estimate", "trials"],
 }

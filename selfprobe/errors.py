@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -9,7 +10,14 @@ class InputError(ValueError):
 
 
 class RunError(RuntimeError):
-    """A failure on the way. The trials that had finished are kept."""
+    """A failure on the way. The trials that had finished are kept.
+
+    Where some models failed and the others were run, `cubes` has each run's cube by name.
+    """
+
+    def __init__(self, message: str, cubes: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.cubes = cubes or {}
 
 
 def unknown(what: str, value: object, allowed: Iterable[str], hint: str = "") -> InputError:

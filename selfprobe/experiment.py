@@ -1,19 +1,21 @@
-"""A run from end to end: check, resume, compute what is missing, checkpoint."""
+"""Runs and studies as users call them."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from selfprobe.analysis.scores import score
+from selfprobe import executors, tracking
 from selfprobe.cube import storage
-from selfprobe.cube.combine import Disagreement, combine, record_provenance
 from selfprobe.design.protocols import Protocol
-from selfprobe.design.request import parse
-from selfprobe.errors import InputError
+from selfprobe.design.request import Run, parse_runs
+from selfprobe.errors import InputError, RunError
+
+Out = str | os.PathLike[str] | bool | None
+Progress = Callable[[int, int, str], None]
 
 
 def run(
@@ -26,14 +28,20 @@ def run(
     trials: int | None = None,
     seed: int | None = None,
     readout: str | None = None,
+    doses: str | os.PathLike[str] | None = None,
     remote: bool | None = None,
     device: str | None = None,
     dtype: str | None = None,
     batch_size: int | None = None,
     trust_remote_code: bool = False,
-    out: str | os.PathLike[str] | bool | None = None,
+    shard: str | None = None,
+    executor: str | None = None,
+    shards: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
+    wandb: str | None = None,
+    out: Out = None,
     overwrite: bool = False,
-    progress: Callable[[int, int, str], None] | None = None,
+    progress: Progress | None = None,
     **settings: Any,
 ) -> xr.Dataset:
     """Run a protocol and return its cube. The arguments are the options of `selfprobe run`.
@@ -44,54 +52,64 @@ def run(
     `results/`; an existing cube is resumed or grown. `progress(done, total, state)` is called as trials
     finish. Raises InputError for bad input, and RunError for a failure on the way.
     """
-    request = parse(
-        protocol,
-        model=model,
-        layer=layer,
-        strength=strength,
-        condition=condition,
-        trials=trials,
-        seed=seed,
-        readout=readout,
-        remote=remote,
-        device=device,
-        dtype=dtype,
-        batch_size=batch_size,
-        trust_remote_code=trust_remote_code,
-        **settings,
-    )
+    options = {name: value for name, value in locals().items() if name not in ("protocol", "settings")}
+    [cube] = _run(protocol, True, **options, **settings).values()
+    return cube
+
+
+def run_study(study: str | os.PathLike[str] | Protocol, **options: Any) -> dict[str, xr.Dataset]:
+    """The cube of each of a study's `runs`, by name. It takes what `run` takes, and `out` is then a folder.
+
+    A protocol, or a study without `runs`, gives one cube under its protocol's name.
+    """
+    return _run(study, False, **options)
+
+
+def _run(
+    protocol: Any,
+    single: bool,
+    /,
+    *,
+    executor: str | None = None,
+    shards: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
+    wandb: str | None = None,
+    out: Out = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> dict[str, xr.Dataset]:
+    runs = parse_runs(protocol, **options)
+    if single and len(runs) > 1:
+        raise InputError(f"{protocol} has {len(runs)} runs, and so as many cubes. Use selfprobe.run_study.")
+    farm = executors.choose(executor, shards, slurm, runs, bool(out))
+    if wandb is not None:
+        tracking.check(wandb)
     with ExitStack() as stack:
-        path = None if out is None or isinstance(out, bool) else storage.output(out)
-        if path:
-            stack.enter_context(storage.claim(path))
+        paths = [_path(one, out) for one in runs]
+        for path in paths:
+            if isinstance(path, Path):
+                stack.enter_context(storage.claim(path))
         # These import torch, which takes seconds: what can be refused without it has been by now.
-        from selfprobe import survey
-        from selfprobe.engine.runner import runner_for
-        from selfprobe.filling import Filling
+        from selfprobe.conducting import conduct, ready
+        from selfprobe.models.kept import Kept
 
-        works = survey.prepare(request, needs_weights=not request.where.remote)
-        cube = survey.planned_cube(request, works)
-        if out is True:
-            path = Path("results", survey.default_name(request, cube))
-            stack.enter_context(storage.claim(path))
-        runners = [runner_for(work, path) for work in works]
-        try:
-            if path and path.exists() and not overwrite:
-                cube = combine([_earlier(path), cube])
-            for work, runner in zip(works, runners, strict=True):
-                record_provenance(cube, work.source.label, runner.facts)
-            if path:
-                storage.try_saving(score(cube), path)
-            return Filling(cube, path, progress).fill(works, runners)
-        except Disagreement as error:
-            raise InputError(
-                f"{path} holds a run that differs from this one in {error}. "
-                "Name another file with -o, or replace it with --overwrite."
-            ) from None
+        kept = stack.enter_context(closing(Kept()))
+        fillings = [
+            ready(one, path, overwrite, kept, stack, farm is None) for one, path in zip(runs, paths, strict=True)
+        ]
+        failures = farm.fill(protocol, options, fillings, overwrite, progress) if farm else conduct(fillings, progress)
+        cubes = {one.name: filling.finish() for one, filling in zip(runs, fillings, strict=True)}
+    if wandb is not None:
+        failures += tracking.log_cubes(wandb, cubes)
+    if failures:
+        raise RunError("\n".join([*dict.fromkeys(failures), "All else is finished. The same command goes on."]), cubes)
+    return cubes
 
 
-def _earlier(path: Path) -> xr.Dataset:
-    try:
-        return storage.load(path)
-    except InputError as error:
-        raise InputError(f"{error} Name another file with -o, or replace it with --overwrite.") from None
+def _path(one: Run, out: Out) -> Path | bool:
+    if out is None or isinstance(out, bool):
+        return bool(out)
+    if one.in_folder and (os.path.isfile(out) or str(out).endswith(".nc")):
+        raise InputError(f"This study writes a cube for each of its runs, so -o must be a folder, not {out}.")
+    return storage.output(Path(out, f"{one.name}.nc") if one.in_folder else out)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 
 from selfprobe.analysis.scores import score
 from selfprobe.cube import storage
-from selfprobe.cube.combine import record_provenance
+from selfprobe.cube.combine import note_failure, record_provenance
 from selfprobe.cube.recorder import Recorder
 from selfprobe.cube.schema import attribute, set_attribute
 from selfprobe.engine.facts import as_arrays
@@ -38,42 +39,70 @@ def _find_directions(work: Work, runner: Runner, recorder: Recorder) -> None:
         recorder.store_direction(concept, layer, direction)
 
 
+@dataclass
+class Tally:
+    """The trials that a command has to run, over all its cubes."""
+
+    total: int
+    progress: Progress | None
+    done: int = 0
+
+    def report(self, state: str) -> None:
+        if self.progress:
+            self.progress(self.done, self.total, state)
+
+
 class Filling:
     """Computes a cube's missing readings, and keeps its file no more than a checkpoint behind."""
 
-    def __init__(self, cube: xr.Dataset, path: Path | None, progress: Progress | None) -> None:
-        self._cube, self._path, self._progress = cube, path, progress
-        self._tokens = attribute(cube, "tokens")
-        self._done = self._total = self._saved = 0
+    def __init__(
+        self,
+        cube: xr.Dataset,
+        path: Path | None,
+        works: Sequence[Work],
+        runners: Sequence[Runner],
+        unreachable: dict[str, str],
+    ) -> None:
+        self.cube, self.path, self.works, self._runners, self.unreachable = cube, path, works, runners, unreachable
+        self._tokens: dict[str, dict[str, str]] = {}
+        self._unsaved = self._saved = False
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
-    def fill(self, works: Sequence[Work], runners: Sequence[Runner]) -> xr.Dataset:
-        recorders = [Recorder(self._cube, work.request, work.source.label, work.layers) for work in works]
-        missing = [
-            sum(int(recorder.pending(arm.condition, arm.point, slice(None)).sum()) for arm in work.arms)
-            for work, recorder in zip(works, recorders, strict=True)
-        ]
-        self._total = sum(missing)
-        if kept := int(self._cube["done"].sum()):
-            log.warning("%s already holds %d trials; %d are left to run.", self._path, kept, self._total)
-        try:
-            for work, runner, recorder, count in zip(works, runners, recorders, missing, strict=True):
-                if count:
-                    self._run_model(work, runner, recorder)
-        except BaseException:
-            if self._path and self._done > self._saved:
-                self._checkpoint()
-            if self._path and self._saved:
-                log.warning("Finished trials are kept in %s. Run the same command to go on.", self._path)
-            raise
+    def missing(self) -> int:
+        return sum(map(self._missing, self.works))
+
+    def _recorder(self, work: Work) -> Recorder:
+        return Recorder(self.cube, work.request, work.source.label, work.layers)
+
+    def _missing(self, work: Work) -> int:
+        recorder, count = self._recorder(work), 0
+        for arm in work.arms:
+            pending = recorder.pending(arm.condition, arm.point, slice(work.size(arm) * work.count(arm)))
+            count += int(pending.sum((0, 1)).reshape(-1, work.size(arm))[work.numbers(arm)].sum())
+        return count
+
+    def fill(self, model: str, tally: Tally) -> None:
+        self._tally = tally
+        for work, runner in zip(self.works, self._runners, strict=True):
+            if work.source.label == model and self._missing(work):
+                self._run_model(work, runner, self._recorder(work))
+                note_failure(self.cube, model, None)
+
+    def keep(self) -> bool:
+        """Write any readings that the file lacks. Returns whether this run has added to it."""
+        if self.path and self._unsaved:
+            self._checkpoint()
+        return bool(self.path and self._saved)
+
+    def finish(self) -> xr.Dataset:
         cube = self._checkpoint()
-        for runner in runners:
+        for runner in self._runners:
             runner.saved()
         return cube
 
     def _run_model(self, work: Work, runner: Runner, recorder: Recorder) -> None:
-        with runner.open(self._report):
-            record_provenance(self._cube, work.source.label, {"versions": versions(), **runner.facts})
+        with runner.open(self._tally.report):
+            record_provenance(self.cube, work.source.label, {"versions": versions(), **runner.facts})
             _find_directions(work, runner, recorder)
             # A NaN crosses a mask, so it spoils the other passes of its row. Those get a second chance.
             if self._sweep(work, runner, recorder, alone=False) and (
@@ -97,28 +126,29 @@ class Filling:
                 for token in np.unique(readings.get("top_token", [])).tolist():
                     spelled[str(token)] = work.encoder.decode(token)
                 sound = [some if good else [] for some, good in zip(slots, finite, strict=True)]
-                self._done += recorder.store(sound, readings)
+                self._unsaved |= any(sound)
+                self._tally.done += recorder.store(sound, readings)
                 if not (finite.all() or failed or alone):
                     log.warning("Some logits are not finite. The other trials will be finished first.")
                 failed += [slot for some, good in zip(slots, finite, strict=True) if not good for slot in some]
-                if self._path and (time.monotonic() >= self._due or runner.wants_checkpoint):
+                if self.path and (time.monotonic() >= self._due or runner.wants_checkpoint):
                     self._checkpoint()
                     runner.saved()
-                self._report("running")
+                self._tally.report("running")
         return failed
-
-    def _report(self, state: str) -> None:
-        if self._progress:
-            self._progress(self._done, self._total, state)
 
     def _checkpoint(self) -> xr.Dataset:
         start = time.monotonic()
-        set_attribute(self._cube, "tokens", self._tokens)
-        cube = score(self._cube)
-        if self._path:
-            storage.save(cube, self._path)
-            cube.encoding["source"] = str(self._path)
+        known = attribute(self.cube, "tokens")
+        set_attribute(
+            self.cube, "tokens", known | {model: known.get(model, {}) | new for model, new in self._tokens.items()}
+        )
+        cube = score(self.cube)
+        if self.path:
+            storage.save(cube, self.path)
+            cube.encoding["source"] = str(self.path)
         # A cube so large that writing it is slow is written less often, to keep that under 5% of the time.
         now = time.monotonic()
-        self._saved, self._due = self._done, now + max(CHECKPOINT_SECONDS, 25 * (now - start))
+        self._saved, self._unsaved = True, False
+        self._due = now + max(CHECKPOINT_SECONDS, 25 * (now - start))
         return cube

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
+import xarray as xr
+
 from selfprobe.design.protocols import Protocol
-from selfprobe.design.request import parse
+from selfprobe.design.request import Run, parse, parse_runs
 from selfprobe.errors import InputError
 
 Name = str | os.PathLike[str] | Protocol
@@ -13,43 +16,54 @@ Name = str | os.PathLike[str] | Protocol
 
 def trials(protocol: Name, **options: Any) -> Iterator[dict[str, Any]]:
     """Each trial that `run(protocol, **options)` would make, as `selfprobe trials --json` prints it."""
-    request = parse(protocol, **options)
+    runs = parse_runs(protocol, **options)
     from selfprobe.engine.facts import describe
+
+    for run, works in _works(runs):
+        for work, arm in ((one, arm) for one in works for arm in one.arms):
+            for item in (item for item in work.checked_items(arm) if item.number in work.numbers(arm)):
+                for number, prompt in enumerate(item.prompts, item.number * len(item.prompts)):
+                    yield {"run": run.name} | describe(work, arm, item, prompt, number)
+
+
+def _works(runs: list[Run]) -> Iterator[tuple[Run, list[Any]]]:
+    from selfprobe.models.kept import Kept
     from selfprobe.survey import prepare
 
-    for work in prepare(request, needs_weights=False):
-        for arm in work.arms:
-            for item in work.checked_items(arm):
-                for number, prompt in enumerate(item.prompts, item.number * len(item.prompts)):
-                    yield describe(work, arm, item, prompt, number)
+    kept = Kept()
+    return ((run, prepare(request, False, kept)) for run in runs for request in run.requests)
 
 
 def estimate(protocol: Name, **options: Any) -> list[dict[str, Any]]:
-    """For each model, the trials, tokens and NDIF jobs of `run(protocol, **options)` from scratch."""
-    request = parse(protocol, **options)
+    """For each run and model, the trials, tokens and NDIF jobs of `run(protocol, **options)` from scratch."""
+    runs = parse_runs(protocol, **options)
+    from selfprobe.survey import planned_cube
+
+    sizes = []
+    for run, works in _works(runs):
+        cube = planned_cube(works[0].request, works)
+        sizes += [{"run": run.name, "model": work.source.label} | _size(work, cube) for work in works]
+    return sizes
+
+
+def _size(work: Any, cube: xr.Dataset) -> dict[str, int]:
     from selfprobe.cube.recorder import Recorder
     from selfprobe.engine import jobs
     from selfprobe.engine.batcher import batches_of, computed_tokens
-    from selfprobe.survey import planned_cube, prepare
 
-    works = prepare(request, needs_weights=False)
-    cube = planned_cube(request, works)
-    sizes = []
-    for work in works:
-        size = dict.fromkeys(("trials", "passes", "prompt_tokens", "tokens"), 0)
-        limits, room, count = jobs.first_limits(work, shares=True), 0, 1  # the first job is the proof
-        count += any(work.concepts[name].layer is None for name in work.directions.needed)
-        for chunk in work.chunks(Recorder(cube, request, work.source.label, work.layers).pending):
-            size["trials"] += sum(map(len, chunk.values()))
-            size["passes"] += len(chunk)
-            size["prompt_tokens"] += sum(len(one.tokens) * len(slots) for one, slots in chunk.items())
-            for rows in batches_of(work, chunk, limits):
-                if room <= 0:
-                    room, count = jobs.JOB_TOKENS, count + 1
-                room -= computed_tokens(work, rows)
-                size["tokens"] += computed_tokens(work, rows)
-        sizes.append({"model": work.source.label, **size, "jobs": count if request.where.remote else 0})
-    return sizes
+    size = dict.fromkeys(("trials", "passes", "prompt_tokens", "tokens"), 0)
+    limits, room, count = jobs.first_limits(work, shares=True), 0, 1  # the first job is the proof
+    count += any(work.concepts[name].layer is None for name in work.directions.needed)
+    for chunk in work.chunks(Recorder(cube, work.request, work.source.label, work.layers).pending):
+        size["trials"] += sum(map(len, chunk.values()))
+        size["passes"] += len(chunk)
+        size["prompt_tokens"] += sum(len(one.tokens) * len(slots) for one, slots in chunk.items())
+        for rows in batches_of(work, chunk, limits):
+            if room <= 0:
+                room, count = jobs.JOB_TOKENS, count + 1
+            room -= computed_tokens(work, rows)
+            size["tokens"] += computed_tokens(work, rows)
+    return size | {"jobs": count if work.request.where.remote else 0}
 
 
 def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[dict[str, Any]]:
@@ -64,6 +78,7 @@ def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[
     from selfprobe.engine.batch import lay_out
     from selfprobe.engine.facts import describe
     from selfprobe.engine.local import LocalRunner
+    from selfprobe.models.kept import Kept
     from selfprobe.survey import prepare
 
     work, *others = prepare(request, needs_weights=False)
@@ -74,8 +89,7 @@ def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[
     if work.reports or "matched" in work.kinds:
         raise InputError("batches() is for one forward pass, so not for reports or matched directions.")
     if work.directions.needed:
-        runner = LocalRunner(work)
-        with runner.open(lambda state: None):
+        with closing(Kept()) as kept, (runner := LocalRunner(work, kept)).open(lambda state: None):
             work.directions.complete(runner.call, runner.facts)
     for start in range(0, len(prompts), batch_size):
         some = prompts[start : start + batch_size]

@@ -1,6 +1,7 @@
 """Everything that happens before any weights are loaded: every prompt is built and checked once."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -11,24 +12,22 @@ import xarray as xr
 from selfprobe.cube import schema
 from selfprobe.cube.combine import record_provenance
 from selfprobe.cube.recorder import Recorder
-from selfprobe.design.request import Request
+from selfprobe.design.request import Request, Run
 from selfprobe.design.settings import label
 from selfprobe.design.trial import DIRECTIONS
 from selfprobe.engine.facts import design_facts
 from selfprobe.engine.work import Work
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
-from selfprobe.models.source import resolve
+from selfprobe.models.kept import Kept
 
 log = logging.getLogger(__name__)
 
-MAX_READINGS = 20_000_000
 
-
-def prepare(request: Request, needs_weights: bool) -> list[Work]:
+def prepare(request: Request, needs_weights: bool, kept: Kept | None = None) -> list[Work]:
     """The work of each model."""
-    trust = request.where.trust_remote_code
-    works = [Work(request, resolve(model, trust, needs_weights)) for model in request.models]
+    kept, trust = kept or Kept(), request.where.trust_remote_code
+    works = [Work(request, kept.source(model, trust, needs_weights)) for model in request.models]
     if len({work.source.label for work in works}) < len(works):
         raise InputError("Two of the models have the same name. Set a different `repo_id` on each.")
     return works
@@ -46,35 +45,33 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
         "condition": request.conditions,
         **request.grid.swept,
     }
-    size = len(works) * len(layers) * len(request.strengths) * len(request.conditions)
-    size *= len(request.grid.points) * request.trials
-    if size > MAX_READINGS:
-        raise InputError(f"This grid has {size:,} trials; the limit for one cube is {MAX_READINGS:,}. Split it.")
-    facts = [
-        [
-            (arm, item.number * len(item.prompts) + offset, design_facts(work, item, prompt))
-            for arm in work.arms
-            for item in work.checked_items(arm)
-            for offset, prompt in enumerate(item.prompts)
-        ]
-        for work in works
-    ]
+    schema.check_size(math.prod(map(len, axes.values())) * request.trials)
+    # One item of each arm nearly always tells the shape. If a later one is larger, the cube is laid out again.
     sizes = {
-        "trial": 1 + max(trial for some in facts for _, trial, _ in some),
-        "option": max(len(one.get("option_token", ())) for some in facts for _, _, one in some),
-        "span": max(1, *(len(one.get("sentence", ())) for some in facts for _, _, one in some)),
-        "lens_layer": max(len(work.source.layout["blocks"]) for work in works),
+        "trial": max(work.size(arm) * work.count(arm) for work in works for arm in work.arms),
+        "option": 0,
+        "span": 1,
+        "lens_layer": max(work.depth for work in works),
     }
-    cube = schema.empty(axes, request.grid.fixed, sizes, *_tables(works[0]))
+    for work in works:
+        for arm in work.arms:
+            item = next(work.checked_items(arm))
+            for prompt in item.prompts:
+                _fits(design_facts(work, item, prompt), sizes)
+    while True:
+        shape = dict(sizes), _tables(works[0])
+        cube = schema.empty(axes, request.grid.fixed, sizes, *shape[1])
+        for work in works:
+            _plan(cube, work, sizes, shape[0])
+        if shape == (sizes, _tables(works[0])):
+            break
     if needed := [(name, layer) for work in works for name, some in work.directions.needed.items() for layer in some]:
         concepts, steered = list(dict.fromkeys(name for name, _ in needed)), sorted({layer for _, layer in needed})
         cube = schema.with_directions(cube, concepts, steered, max(work.source.layout["width"] for work in works))
-    for work, some in zip(works, facts, strict=True):
-        recorder = Recorder(cube, request, work.source.label, work.layers)
-        recorder.describe_layers(len(work.source.layout["blocks"]))
-        record_provenance(cube, work.source.label, {"commit": work.source.commit})
-        for arm, trial, one in some:
-            recorder.plan(arm.condition, arm.point, trial, one)
+    for name, description in schema.DOSES.items() if request.doses else ():
+        kind, end = name.split("_")
+        ends = [work.ranges.get(kind, (math.nan, math.nan))[end == "upper"] for work in works]
+        cube.coords[name] = "model", ends, {"description": description}
     protocol = request.protocol
     cube.attrs |= {"protocol": protocol.name, "question": protocol.question, "scores": protocol.scores}
     cube.attrs |= {"seed": request.seed, "readout": request.readout}
@@ -85,6 +82,26 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
     schema.set_attribute(cube, "tokens", {})
     _note_surprises(request, works[0])
     return cube
+
+
+def _fits(facts: dict[str, Any], sizes: dict[str, int]) -> None:
+    """Make `sizes` large enough for a trial."""
+    for dim, name in (("option", "option_token"), ("span", "sentence")):
+        sizes[dim] = max(sizes[dim], len(facts.get(name, ())))
+
+
+def _plan(cube: xr.Dataset, work: Work, sizes: dict[str, int], room: dict[str, int]) -> None:
+    """Describe a model's trials, holding one item at a time, for as long as they fit in `room`."""
+    recorder = Recorder(cube, work.request, work.source.label, work.layers)
+    recorder.describe_layers(work.depth)
+    record_provenance(cube, work.source.label, {"commit": work.source.commit})
+    for arm in work.arms:
+        wanted = work.numbers(arm)
+        for item in work.checked_items(arm):
+            for trial, prompt in enumerate(item.prompts, item.number * len(item.prompts)):
+                _fits(facts := design_facts(work, item, prompt), sizes)
+                if sizes == room:
+                    recorder.plan(arm.condition, arm.point, trial, facts, item.number in wanted)
 
 
 def _tables(work: Work) -> tuple[schema.Table, schema.Table]:
@@ -99,12 +116,20 @@ def versions() -> str:
     return ", ".join(f"{name} {version(name)}" for name in ("selfprobe", "nnsight", "transformers", "torch"))
 
 
-def default_name(request: Request, cube: xr.Dataset) -> str:
+def default_name(run: Run, cube: xr.Dataset) -> str:
     """A file name that changes with whatever affects the readings, and with nothing else."""
-    coordinates = {name: cube[name].values.tolist() for name in (*schema.AXES, "commit")}
-    attributes = [cube.attrs[name] for name in ("seed", "settings", "hashes")]
-    run = digest(coordinates, attributes, cube.sizes["trial"], request.where.remote, request.where.dtype)
-    return f"{request.protocol.name}-{run[:10]}.nc"
+    first = run.requests[0]
+    if run.from_study:  # not by commits, so that a model that could not be fetched joins the same cube later
+        parts: list[Any] = []
+        for one in run.requests:
+            parts += [[getattr(model, "repo_id", model) for model in one.models], one.layers, one.strengths]
+            parts += [one.protocol.name, one.conditions, one.grid.swept, one.grid.fixed, one.trials, one.seed]
+            parts.append(one.doses and one.doses.path.name)
+    else:
+        parts = [{name: cube[name].values.tolist() for name in (*schema.AXES, "commit")}, cube.sizes["trial"]]
+        parts += [cube.attrs[name] for name in ("seed", "settings", "hashes")]
+    shard = "" if first.shard == (0, 1) else "-{}-of-{}".format(*first.shard)
+    return f"{run.name}-{digest(parts, first.where.remote, first.where.dtype)[:10]}{shard}.nc"
 
 
 def _note_surprises(request: Request, work: Work) -> None:

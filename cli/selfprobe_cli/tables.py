@@ -1,5 +1,6 @@
 """Results, prompts and lists, as the terminal shows them."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,12 +31,14 @@ def _figure(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _ranged(value: float | None, low: float | None, high: float | None, share: bool) -> str:
+def ranged(value: float | None, low: float | None, high: float | None, share: bool) -> str:
     ends = [_figure(end if end is None or not share else 100 * end, ".0f" if share else "+.2f") for end in (low, high)]
     return _figure(value, ".1%" if share else "+.2f") + ("" if low is None else f" [{', '.join(ends)}]")
 
 
-def summary(found: dict[str, Any]) -> None:
+def show(found: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps(found))
     cells = found["cells"]
     shown = [dim for dim in found["dimensions"] if dim == "strength" or len({str(c[dim]) for c in cells}) > 1]
     fixed = {dim: cells[0][dim] for dim in found["dimensions"] if dim not in shown}
@@ -47,6 +50,9 @@ def summary(found: dict[str, Any]) -> None:
     fixed |= {} if "dissociation" in found else {"readout": found["readout"]}
     say(f"{found['protocol']}: {found['question']}", "bold")
     say(", ".join(f"{name} {value}" for name, value in fixed.items()) + "\n")
+    for end, by_model in found["doses"].items():
+        if known := [f"{value:g} for {model}" for model, value in by_model.items() if value is not None]:
+            say(f"Strength {int(end.endswith('upper'))} is {end.partition('_')[0]} of {', '.join(known)}.")
     (_reports if "dissociation" in found else _choices)(cells, shown)
     _steering(found, shown)
     for finding in found["findings"]:
@@ -66,9 +72,9 @@ def _choices(cells: list[dict[str, Any]], shown: list[str]) -> None:
             [
                 *(cell[dim] for dim in shown),
                 cell["n_trials"],
-                _ranged(cell["accuracy"], cell["accuracy_low"], cell["accuracy_high"], share=True),
+                ranged(cell["accuracy"], cell["accuracy_low"], cell["accuracy_high"], share=True),
                 _figure(cell["chance"], ".0%"),
-                _ranged(cell["effect"], cell["effect_low"], cell["effect_high"], share=False),
+                ranged(cell["effect"], cell["effect_low"], cell["effect_high"], share=False),
                 _figure(cell["option_mass"], ".0%"),
                 safe(
                     cell["result"].split()[0] if cell["result"] in _RESULTS else "",
@@ -101,7 +107,7 @@ def _column(name: str, form: str) -> Callable[[Any], str]:
 def _reports(cells: list[dict[str, Any]], shown: list[str]) -> None:
     columns: dict[str, Callable[[Any], object]] = {
         "prompts": _column("n_trials", "d"),
-        "hits [95%]": lambda row: _ranged(row["hit_rate"], row["hit_rate_low"], row["hit_rate_high"], share=True),
+        "hits [95%]": lambda row: ranged(row["hit_rate"], row["hit_rate_low"], row["hit_rate_high"], share=True),
         "fluent": _column("fluent", "d"),
         "fluent hits": _column("fluent_hits", "d"),
         "activation div.": _column("activation_divergence", ".3f"),
@@ -124,7 +130,7 @@ def _steering(found: dict[str, Any], shown: list[str]) -> None:
         "against": _column("control", ""),
         "under concept": _column("concept_rate", ".1%"),
         "under control": _column("control_rate", ".1%"),
-        "difference [95%]": lambda row: _ranged(row["difference"], row["low"], row["high"], share=True),
+        "difference [95%]": lambda row: ranged(row["difference"], row["low"], row["high"], share=True),
     }
     _rows("Concept beside its controls, paired by item", found.get("contrasts", []), shown, beside)
     ranked = {name: _column(name, "") for name in ("concept", "control", "rank", "of")} | {"p": _column("p", ".3f")}
@@ -143,7 +149,7 @@ def _steering(found: dict[str, Any], shown: list[str]) -> None:
 
 def _score(value: Any, share: bool) -> str:
     if isinstance(value, dict) and "value" in value:
-        return _ranged(value["value"], value["low"], value["high"], share)
+        return ranged(value["value"], value["low"], value["high"], share)
     if isinstance(value, dict):
         return ", ".join(f"{name} {_score(one, share)}" for name, one in value.items())
     return _figure(value, ".0%" if share else "z.2f")

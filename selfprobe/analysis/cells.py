@@ -42,6 +42,11 @@ class Cell:
     def __getitem__(self, name: str) -> np.ndarray:
         return np.asarray(self.every_trial(name)[self.counted])
 
+    def by_item(self, values: np.ndarray) -> np.ndarray:
+        """The mean of `values` [trials] in each item, in the order of their numbers."""
+        which = np.unique(self["item"], return_inverse=True)[1]
+        return np.asarray(np.bincount(which, values) / np.bincount(which))
+
     def setting(self, name: str) -> Any:
         """The cell's value of a setting or an axis, whether or not it is a dimension."""
         return self.where[name] if name in self.where else labels(self.cube, name)[0]
@@ -64,3 +69,12 @@ def margin(logprob: np.ndarray, option: np.ndarray) -> np.ndarray:
     logprob = logprob.astype(float)
     own = at_option(logprob, option)
     return np.asarray(own - (np.nansum(logprob, 1) - own) / (np.isfinite(logprob).sum(1) - 1))
+
+
+def plain(value: Any) -> Any:
+    """Nested figures as JSON can hold them, with None for NaN."""
+    if isinstance(value, dict):
+        return {key: plain(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return [plain(one) for one in value]
+    return None if isinstance(value, float | np.floating) and np.isnan(value) else value

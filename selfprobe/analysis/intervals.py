@@ -1,13 +1,15 @@
-"""95% intervals for a mean over trials that come in clusters.
+"""Intervals for a mean over trials that come in clusters. Each misses with probability `alpha`.
 
 Items that share a wording are not independent, and intervals that treat them so are far too narrow.
 """
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betainc, betaincinv, stdtrit
 
 Interval = tuple[float, float, float]
 """An estimate, and its lower and upper ends."""
+
+ALPHA = 0.05
 
 
 def clusters(wording: np.ndarray, item: np.ndarray) -> np.ndarray:
@@ -15,30 +17,49 @@ def clusters(wording: np.ndarray, item: np.ndarray) -> np.ndarray:
     return np.unique(wording if len(np.unique(wording)) > 1 else item, return_inverse=True)[1]
 
 
-def _variance(values: np.ndarray, cluster: np.ndarray) -> float:
+def variance(values: np.ndarray, cluster: np.ndarray) -> float:
     """The cluster-robust variance of the mean. With equal clusters, that of the mean of cluster means."""
     totals = np.bincount(cluster, values - values.mean())
-    return float(len(totals) / (len(totals) - 1) * (totals**2).sum() / len(values) ** 2)
+    return float(len(totals) / (len(totals) - 1) * (totals**2).sum() / len(values) ** 2) if cluster.max() else np.nan
 
 
-def t_interval(values: np.ndarray, cluster: np.ndarray) -> Interval:
-    mean = float(values.mean())
-    if cluster.max() == 0:
-        return mean, np.nan, np.nan
-    half = float(stdtrit(cluster.max(), 0.975)) * _variance(values, cluster) ** 0.5
+def t_interval(values: np.ndarray, cluster: np.ndarray, alpha: float = ALPHA) -> Interval:
+    mean, half = float(values.mean()), float(stdtrit(cluster.max(), 1 - alpha / 2)) * variance(values, cluster) ** 0.5
     return mean, mean - half, mean + half
 
 
-def korn_graubard(credit: np.ndarray, cluster: np.ndarray) -> Interval:
-    """Clopper-Pearson at the effective sample size, which is capped at the number of trials."""
-    mean, size = float(credit.mean()), float(len(credit))
+def share_difference(values: np.ndarray, cluster: np.ndarray, alpha: float = ALPHA) -> Interval:
+    """A t interval for differences between shares, which stays within -1 to 1 and never has zero width."""
+    value, low, high = t_interval(values, cluster, alpha)
+    if high - low < 1e-12:
+        # Equal differences have no variance, yet a share of unseen clusters could differ from them.
+        unseen = 1 - (alpha / 2) ** (1 / (cluster.max() + 1))
+        low, high = value - unseen * (1 + value), value + unseen * (1 - value)
+    return value, float(np.maximum(low, -1)), float(np.minimum(high, 1))
+
+
+def effective_size(credit: np.ndarray, cluster: np.ndarray, alpha: float = ALPHA) -> float:
+    """As many independent trials as these are worth: at most their number, and none in one cluster."""
     if cluster.max() == 0:
-        return mean, 0.0, 1.0
-    variance = _variance(credit, cluster)
-    if variance > 1e-18:
-        few_clusters = (stdtrit(size - 1, 0.975) / stdtrit(cluster.max(), 0.975)) ** 2
-        size = min(size, mean * (1 - mean) / variance * few_clusters)
+        return 0.0
+    mean, size, spread = float(credit.mean()), float(len(credit)), variance(credit, cluster)
+    few_clusters = (stdtrit(size - 1, 1 - alpha / 2) / stdtrit(cluster.max(), 1 - alpha / 2)) ** 2
+    return min(size, mean * (1 - mean) / spread * few_clusters) if spread > 1e-18 else size
+
+
+def korn_graubard(credit: np.ndarray, cluster: np.ndarray, alpha: float = ALPHA) -> Interval:
+    """Clopper-Pearson at the effective sample size."""
+    mean, size = float(credit.mean()), effective_size(credit, cluster, alpha)
     hits = mean * size
-    low = betaincinv(hits, size - hits + 1, 0.025) if mean > 0 else 0.0
-    high = betaincinv(hits + 1, size - hits, 0.975) if mean < 1 else 1.0
+    low = betaincinv(hits, size - hits + 1, alpha / 2) if hits > 0 else 0.0
+    high = betaincinv(hits + 1, size - hits, 1 - alpha / 2) if hits < size else 1.0
     return mean, float(low), float(high)
+
+
+def p_value(credit: np.ndarray, cluster: np.ndarray, chance: float) -> float:
+    """Two-sided, and under 0.05 exactly where `korn_graubard` leaves out `chance`."""
+    size = effective_size(credit, cluster)
+    hits = float(credit.mean()) * size
+    above = betainc(hits, size - hits + 1, chance) if hits > 0 else 1.0
+    below = 1 - betainc(hits + 1, size - hits, chance) if hits < size else 1.0
+    return float(min(1.0, 2 * above, 2 * below))

@@ -21,16 +21,12 @@ def further_scores(cell: Cell) -> Scores:
 
 def learning(main: Cell, swapped: Cell) -> Scores:
     """What `icl`'s examples taught, and what the model brought with it, paired by item."""
-    (items, straight), (others, rotated) = (
-        _by_item(main, main["correct"]),
-        _by_item(swapped, swapped["correct"]),
-    )
-    both, first, second = np.intersect1d(items, others, return_indices=True)
+    both, first, second = np.intersect1d(np.unique(main["item"]), np.unique(swapped["item"]), return_indices=True)
     if not len(both):
         return {}
     k = int(main.every_trial("n_options"))
-    cluster = clusters(_by_item(main, main["wording"])[1][first], both)
-    straight, rotated = straight[first], rotated[second]
+    cluster = clusters(main.by_item(main["wording"])[first], both)
+    straight, rotated = main.by_item(main["correct"])[first], swapped.by_item(swapped["correct"])[second]
     return {
         "learning": _interval(t_interval((straight + (k - 1) * rotated - 1) / k, cluster)),
         "prior": _interval(t_interval(straight - rotated, cluster)),
@@ -44,9 +40,17 @@ def auroc(positive: np.ndarray, negative: np.ndarray) -> float:
     return float(below.mean() / (2 * len(negative)))
 
 
-def _by_item(cell: Cell, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items, which = np.unique(cell["item"], return_inverse=True)
-    return items, np.bincount(which, values) / np.bincount(which)
+def evidence_for(cell: Cell) -> tuple[str, np.ndarray, np.ndarray] | None:
+    """What an ROC curve is of: an edit in `detect`, and otherwise the first class. Then each trial's
+    log-odds of the answer that is right when that is present, and whether it was."""
+    if cell.cube.attrs["scores"] == "detect":
+        what, present = "edited", cell["group"] == "edited"
+        option = np.where(present, cell["truth"], 1 - cell["truth"])
+    else:
+        truth = at_option(cell["option_label"], cell["truth"])
+        what = min(truth)
+        present, option = truth == what, (cell["option_label"] == what).argmax(1)
+    return (what, margin(cell["logprob"], option), present) if present.any() and not present.all() else None
 
 
 def _interval(interval: Interval) -> dict[str, float]:

@@ -6,7 +6,7 @@ import xarray as xr
 from selfprobe.analysis.cells import Cell, at_option, cells, margin
 from selfprobe.analysis.intervals import korn_graubard, t_interval
 from selfprobe.analysis.reports import report_scores
-from selfprobe.cube.schema import REPORT_SCORES, SCORES, blank, cell_dims
+from selfprobe.cube.schema import REPORT_SCORES, SCORES, blank, cell_dims, with_axes
 from selfprobe.design.request import READOUTS
 from selfprobe.errors import unknown
 
@@ -32,6 +32,7 @@ def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
     readout = readout or cube.attrs["readout"]
     if readout not in READOUTS:
         raise unknown("readout", readout, READOUTS)
+    cube = with_axes(cube)
     cube = cube.transpose(*cell_dims(cube), "trial", ...)
     reports = "completion" in cube
     scores = report_scores(cube) if reports else _choice_scores(cube, readout)

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from selfprobe.analysis.cells import Cell, cells, margin
-from selfprobe.analysis.intervals import clusters, t_interval
+from selfprobe.analysis.intervals import clusters, share_difference
 from selfprobe.analysis.reports import divergence
 from selfprobe.analysis.scores import answers
 from selfprobe.errors import InputError
@@ -60,13 +60,9 @@ def contrasts(every: Sequence[Cell]) -> list[Row]:
             own = cell.every_trial(measure)[shared]
             other = np.mean([control.every_trial(measure)[shared] for control in controls], 0)
             cluster = clusters(cell.every_trial("wording")[shared], cell.every_trial("item")[shared])
-            value, low, high = t_interval(own - other, cluster)
-            if high - low < 1e-12:
-                # Equal differences have no variance, yet a share of unseen clusters could differ from them.
-                unseen = 1 - 0.025 ** (1 / (cluster.max() + 1))
-                low, high = value - unseen * (1 + value), value + unseen * (1 - value)
+            value, low, high = share_difference(own - other, cluster)
             figures = {"concept_rate": own.mean(), "control_rate": other.mean(), "difference": value}
-            figures |= {"low": np.maximum(low, -1), "high": np.minimum(high, 1)}
+            figures |= {"low": low, "high": high}
             rows.append(_place(cell, "condition") | {"control": name} | {k: float(v) for k, v in figures.items()})
     return rows
 

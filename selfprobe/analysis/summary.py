@@ -1,6 +1,5 @@
 """A cube in plain words and builtins: its cells, what they show, and reasons for doubt."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -9,18 +8,18 @@ import numpy as np
 import xarray as xr
 
 from selfprobe.analysis import steering
-from selfprobe.analysis.cells import Cell, cells
+from selfprobe.analysis.cells import Cell, cells, plain
+from selfprobe.analysis.checks import LOW_MASS, STATED
 from selfprobe.analysis.protocol_scores import further_scores, learning
 from selfprobe.analysis.reports import report_row
 from selfprobe.analysis.scores import picks, score
-from selfprobe.cube.schema import AXES, SCORES, attribute
+from selfprobe.cube.combine import failures
+from selfprobe.cube.schema import AXES, DOSES, SCORES, attribute
 
 Row = dict[str, Any]
 
-_LOW_MASS = 0.5
 _ONE_ANSWER = 0.95
 _TIES = 0.05
-_STATED = 0.9
 _FEW_CLUSTERS = 5
 _MATCH = 0.1
 
@@ -49,6 +48,11 @@ def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Datase
         "seed": int(scored.attrs["seed"]),
         "readout": scored.attrs["readout"],
         "settings": attribute(scored, "settings"),
+        "doses": {
+            name: dict(zip(scored["model"].values, scored[name].values.tolist(), strict=True))
+            for name in DOSES
+            if name in scored.coords
+        },
         "dimensions": list(every[0].where) if every else [],
         "planned": int(scored["planned"].sum()),
         "done": int(scored["done"].sum()),
@@ -60,7 +64,7 @@ def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Datase
         summary |= {"contrasts": steering.contrasts(every), "ranks": steering.ranks(every)}
     if reports or choice is not None:
         summary["dissociation"] = steering.dissociation(every, None if choice is None else score(choice, readout))
-    return dict(_without_nan(summary))
+    return dict(plain(summary))
 
 
 def _row(cell: Cell) -> Row:
@@ -111,7 +115,9 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
             most = max(row["accuracy_high"] for _, row in members)
             parts = [f"no evidence of better than chance; the intervals leave room for up to {most:.0%}"]
             if leaning := sum(row["effect_low"] > 0 for _, row in members):
-                parts.append(f"`effect` alone is above 0 in {leaning} of {len(members)} cells, which is weaker evidence")
+                parts.append(
+                    f"`effect` alone is above 0 in {leaning} of {len(members)} cells, which is weaker evidence"
+                )
         about = f" ({described[condition]})" if described.get(condition) else ""
         who = f"{model}, " if "model" in varying else ""
         yield f"{who}{condition}{about}: {'; '.join(parts)}."
@@ -152,7 +158,7 @@ def _doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
     yield from _steering_doubts(cell, row)
     if "completion" in cell.cube:
         return
-    if row["option_mass"] < _LOW_MASS:
+    if row["option_mass"] < LOW_MASS:
         yield (
             "The model is not answering the question: most of its probability is off the options",
             f"{row['option_mass']:.0%} on them, and its commonest next token is {row['top_token']!r}",
@@ -169,7 +175,7 @@ def _doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
             "Options often tie and share the credit, as half precision makes them do",
             f"{row['tie_rate']:.0%} of trials",
         )
-    if row["condition"] == "stated" and row["accuracy"] < _STATED:
+    if row["condition"] == "stated" and row["accuracy"] < STATED:
         yield (
             "The model errs even when the text states the answer, so a null result from it means little",
             f"{row['accuracy']:.0%} right",
@@ -200,6 +206,10 @@ def _doubts(cell: Cell, row: Row) -> Iterator[tuple[str, str]]:
 def _warnings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: list[str]) -> Iterator[str]:
     if missing := int((cube["planned"] & ~cube["done"]).sum()):
         yield f"{missing:,} planned trials are not done, and only whole items count. Run the same command to go on."
+    for model, reason in failures(cube).items():
+        yield f"{model} failed: {reason}"
+    if any((np.diff(cell.every_trial("planned").astype(int)) > 0).any() for cell in every):
+        yield "Items are missing between those that are here, as in a shard. Merge all the shards before you conclude."
     doubts: dict[str, list[tuple[Cell, str]]] = defaultdict(list)
     for cell, row in zip(every, rows, strict=True):
         for what, figure in _doubts(cell, row) if row["n_trials"] else ():
@@ -208,11 +218,3 @@ def _warnings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
         cell, figure = found[0]
         where = f"in {len(found)} of {len(rows)} cells; at {_name(cell, varying)}: " if varying else ""
         yield f"{what} ({where}{figure})."
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(one) for key, one in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(one) for one in value]
-    return None if isinstance(value, float | np.floating) and math.isnan(value) else value

@@ -3,6 +3,8 @@
 xarray's own merge would turn a boolean `done` into NaN, which casts to true, and sort layers as text.
 """
 
+import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,8 +21,11 @@ from selfprobe.cube.schema import (
     attribute,
     blank,
     cell_dims,
+    check_size,
     coordinate,
+    has_doses,
     set_attribute,
+    with_axes,
 )
 from selfprobe.errors import InputError
 
@@ -45,7 +50,7 @@ def positions(cube: xr.Dataset, name: str, wanted: Sequence[Any]) -> list[int]:
 
 def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     """A cube with every trial of `cubes`, without scores. Where several finished a trial, the first counts."""
-    cubes = [cube.drop_vars([*SCORES, *REPORT_SCORES], errors="ignore") for cube in cubes]
+    cubes = [with_axes(cube).drop_vars([*SCORES, *REPORT_SCORES], errors="ignore") for cube in cubes]
     for cube in cubes[1:]:
         _check_run(cubes[0], cube)
     settings = list(attribute(cubes[0], "settings"))
@@ -56,8 +61,9 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     labelled = {name: axes[name] for name in dims}
     labelled |= {name: _union([labels(cube, name) for cube in steered]) for name in LABELLED if steered}
     sizes = {name: len(some) for name, some in labelled.items()}
-    sizes |= {name: size for name in POSITIONAL if (size := max(cube.sizes.get(name, 0) for cube in cubes))}
+    sizes |= {name: size for name in POSITIONAL if (size := max(_extent(cube, name) for cube in cubes))}
 
+    check_size(math.prod(sizes[name] for name in (*dims, "trial")))
     joined = xr.Dataset(coords={name: coordinate(some) for name, some in labelled.items()}, attrs=dict(cubes[-1].attrs))
     joined = joined.assign_coords({name: np.arange(sizes[name]) for name in POSITIONAL if name in sizes})
     joined = joined.assign_coords({name: cubes[0][name].variable for name in settings if name not in dims})
@@ -79,7 +85,26 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
         for model, spelled in attribute(cube, "tokens").items():
             tokens.setdefault(model, {}).update(spelled)
     set_attribute(joined, "tokens", tokens)
+    joined.attrs.pop("failures", None)
+    finished = {
+        model for model in labels(joined, "model") if (joined["planned"] <= joined["done"]).sel(model=model).all()
+    }
+    for model, reason in (entry for cube in cubes for entry in failures(cube).items()):
+        note_failure(joined, model, None if model in finished else reason)
     return joined
+
+
+def failures(cube: xr.Dataset) -> dict[str, str]:
+    """Why each model that failed did so."""
+    return dict(json.loads(cube.attrs.get("failures", "{}")))
+
+
+def note_failure(cube: xr.Dataset, model: str, reason: str | None) -> None:
+    """None clears an earlier failure."""
+    known = {name: why for name, why in (failures(cube) | {model: reason}).items() if why}
+    cube.attrs.pop("failures", None)
+    if known:
+        set_attribute(cube, "failures", known)
 
 
 def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) -> None:
@@ -94,6 +119,11 @@ def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) ->
         cube[name].values[index] = " | ".join(parts)
 
 
+def _extent(cube: xr.Dataset, name: str) -> int:
+    """A slice of the trials keeps its place."""
+    return int(cube[name].max()) + 1 if cube.sizes.get(name) else 0
+
+
 def _union(lists: list[list[Any]]) -> list[Any]:
     every = list(dict.fromkeys(label for one in lists for label in one))
     whole = next((one for one in lists if len(one) == len(every)), None)
@@ -104,6 +134,8 @@ def _check_run(first: xr.Dataset, other: xr.Dataset) -> None:
     for name in ("protocol", "seed"):
         if first.attrs[name] != other.attrs[name]:
             raise Disagreement(f"{name} ({first.attrs[name]} and {other.attrs[name]})")
+    if has_doses(first) != has_doses(other):
+        raise Disagreement("doses, as strength is a fraction of the usable range in only one")
     if extra := set(attribute(first, "settings")) ^ set(attribute(other, "settings")):
         raise Disagreement(f"the settings that they have ({', '.join(sorted(extra))})")
     for name in (name for name in _NOT_DIMENSIONS if name in first.coords):
@@ -117,7 +149,8 @@ def _join_hashes(cubes: Sequence[xr.Dataset]) -> dict[str, str]:
     for cube in cubes:
         for name, value in attribute(cube, "hashes").items():
             if hashes.setdefault(name, value) != value:
-                raise Disagreement(f"the contents of {name.replace('=none', ' (built in)')}")
+                what = name if name.startswith("the ") else f"the contents of {name.replace('=none', ' (built in)')}"
+                raise Disagreement(what)
     return hashes
 
 
@@ -128,7 +161,7 @@ def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
         target = joined[name]
         source = cube[name].variable.set_dims([str(dim) for dim in target.dims])
         indexes = [
-            range(cube.sizes[dim]) if dim in POSITIONAL else positions(joined, str(dim), labels(cube, str(dim)))
+            cube[dim].values if dim in POSITIONAL else positions(joined, str(dim), labels(cube, str(dim)))
             for dim in target.dims
         ]
         return source.values, np.ix_(*indexes)

@@ -54,10 +54,10 @@ class Recorder:
         self._cube["direction"].values[at][: len(direction) - 2] = direction[:-2]
         self._cube["token_norm"].values[at], self._cube["echostate_norm"].values[at] = direction[-2:]
 
-    def plan(self, condition: int, point: int, trial: int, facts: Mapping[str, Any]) -> None:
-        """Ask for a trial at every layer and strength."""
+    def plan(self, condition: int, point: int, trial: int, facts: Mapping[str, Any], wanted: bool) -> None:
+        """Describe a trial, and if it is `wanted`, ask for it at every layer and strength."""
         at = self._at[2][condition], self._at[3][point], trial
-        self._arrays["planned"][(self._at[0][:, None], self._at[1], *at)] = True
+        self._arrays["planned"][(self._at[0][:, None], self._at[1], *at)] = wanted
         for name, value in facts.items():
             self._arrays[name][(*at, slice(len(value))) if isinstance(value, list) else at] = value
 

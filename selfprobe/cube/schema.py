@@ -11,6 +11,7 @@ import xarray as xr
 from selfprobe.errors import InputError
 
 FORMAT_VERSION = 1
+MAX_READINGS = 20_000_000
 AXES = ("model", "layer", "strength", "condition")
 POSITIONAL = ("trial", "option", "span", "lens_layer", "channel")
 LABELLED = ("direction_concept", "direction_layer")
@@ -144,7 +145,12 @@ LAYER_FACTS = {
     "last_layer": "The last edited layer",
     "depth": "The mean edited layer, from 0 (the model's first) to 1 (its last)",
 }
-_TAKEN = {*AXES, *POSITIONAL, *LABELLED, *PROVENANCE, *LAYER_FACTS, *DIRECTION, *MATCHING, "n_layers"}
+DOSES = {
+    f"{kind}_{end}": f"The strength of {kind} that a `strength` of {fraction} stands for"
+    for kind in ("dropout", "noise")
+    for fraction, end in enumerate(("lower", "upper"))
+}
+_TAKEN = {*DOSES, *AXES, *POSITIONAL, *LABELLED, *PROVENANCE, *LAYER_FACTS, *DIRECTION, *MATCHING, "n_layers"}
 
 
 def blank(shape: Sequence[int], dtype: Any) -> np.ndarray:
@@ -160,8 +166,38 @@ def coordinate(labels: Sequence[Any]) -> np.ndarray:
     return np.array(labels, object if isinstance(labels[0], str) else None)
 
 
+def check_size(readings: int) -> None:
+    if readings > MAX_READINGS:
+        raise InputError(f"This grid has {readings:,} trials; the limit for one cube is {MAX_READINGS:,}. Split it.")
+
+
 def cell_dims(cube: xr.Dataset) -> tuple[str, ...]:
     return tuple(str(dim) for dim in cube["done"].dims if dim != "trial")
+
+
+def with_axes(cube: xr.Dataset) -> xr.Dataset:
+    """A slice such as `.sel(strength=0.2)` gets its lost axes back, at length 1."""
+    lost = [name for name in AXES if name not in cube.dims]
+    if missing := [name for name in lost if name not in cube.coords] or ["trial"] * ("trial" not in cube.dims):
+        raise InputError(f"This slice of a cube has lost {missing[0]}. Select with a list, or without drop=True.")
+    if not lost:
+        return cube
+    if "model" in lost:
+        own = [name for name in (*PROVENANCE, "n_layers", *DOSES) if name in cube.coords]
+        cube = cube.assign_coords({name: cube[name].variable.set_dims("model") for name in ("model", *own)})
+    cube = cube.assign_coords({name: cube[name].variable.set_dims(name) for name in lost if name != "model"})
+    readings = {**READINGS, **RECORDED, **MATCHING, **REPORT_READINGS}
+    wider = {
+        name: one.variable.set_dims(list(dict.fromkeys([*(AXES if name in readings else AXES[::3]), *one.dims])))
+        for name, one in cube.data_vars.items()
+        if "trial" in one.dims and name not in SCORES and name not in REPORT_SCORES
+    }
+    return cube.drop_vars([*SCORES, *REPORT_SCORES], errors="ignore").assign(wider)
+
+
+def has_doses(cube: xr.Dataset) -> bool:
+    """Whether `strength` is a fraction of each model's usable range."""
+    return any(name in cube.coords for name in DOSES)
 
 
 def attribute(cube: xr.Dataset, name: str) -> Any:

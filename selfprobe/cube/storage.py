@@ -1,7 +1,7 @@
 """Reading and writing cubes so that no failure can cost the last good one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,6 +10,13 @@ from filelock import FileLock, Timeout
 
 from selfprobe.cube.schema import FORMAT_VERSION
 from selfprobe.errors import InputError, RunError, first_line
+
+Given = xr.Dataset | str | os.PathLike[str]
+"""A cube, or its file."""
+
+
+class WriteError(RunError):
+    """The disk's fault, and no model's."""
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -36,6 +43,13 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     cube = cube.drop_encoding()
     cube.encoding["source"] = str(path)
     return cube
+
+
+def several(cubes: Given | Iterable[Given]) -> list[xr.Dataset]:
+    given = [cubes] if isinstance(cubes, xr.Dataset | str | os.PathLike) else list(cubes)
+    if not given:
+        raise InputError("Give at least one cube.")
+    return [one if isinstance(one, xr.Dataset) else load(one) for one in given]
 
 
 def output(name: str | os.PathLike[str]) -> Path:
@@ -68,10 +82,22 @@ def save(cube: xr.Dataset, path: Path) -> None:
         with replacing(path) as draft:
             cube.to_netcdf(draft, engine="netcdf4")
     except (OSError, RuntimeError) as error:
-        raise RunError(
+        raise WriteError(
             f"Could not write {path} ({first_line(error)}). Any earlier checkpoint is intact: "
             "free some space, and run the same command to go on."
         ) from error
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    try:
+        with replacing(path) as draft:
+            draft.write_bytes(data)
+    except OSError as error:
+        raise WriteError(f"Could not write {path}: {error.strerror}.") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Short names for models on the Hugging Face Hub."""
 
+import os
+
 SHORT_NAMES = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -20,3 +22,13 @@ SHORT_NAMES = {
     "llama-3.1-70b": "meta-llama/Llama-3.1-70B-Instruct",
     "llama-3.3-70b": "meta-llama/Llama-3.3-70B-Instruct",
 }
+
+
+def full_name(model: str) -> str:
+    """One spelling for each model, so that a file may call it by its short name and a flag by its id."""
+    name, at, revision = model.partition("@")
+    return (
+        os.path.abspath(model)
+        if os.path.isfile(os.path.join(model, "config.json"))
+        else SHORT_NAMES.get(name, name) + at + revision
+    )

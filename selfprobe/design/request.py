@@ -2,14 +2,16 @@
 
 import inspect
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from selfprobe.design import layers, protocols
+from selfprobe.design.doses import Doses, read_doses
 from selfprobe.design.protocols import Protocol
 from selfprobe.design.settings import Grid, Settings, grid
-from selfprobe.design.study import read_study
+from selfprobe.design.study import ByModel, read_study
 from selfprobe.design.suite import read_suite
 from selfprobe.design.values import numbers, split, whole
 from selfprobe.errors import InputError, unknown
@@ -46,9 +48,33 @@ class Request:
     seed: int
     readout: str
     where: Where
+    doses: Doses | None = None
+    shard: tuple[int, int] = (0, 1)
+    """This run has the items whose number leaves the first as a remainder of the second."""
+    named: bool = True
+    """Whether another process could find the protocol."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What goes into one cube: a request, or one for each model where their values differ."""
+
+    name: str
+    requests: list[Request]
+    from_study: bool = False
+    in_folder: bool = False
+    """Whether it is one of a study's `runs`, whose cubes share a folder."""
 
 
 def parse(protocol: "str | os.PathLike[str] | Protocol", **options: Any) -> Request:
+    """The request of a protocol, or of a study that has only one."""
+    request, *others = (one for run in parse_runs(protocol, **options) for one in run.requests)
+    if others:
+        raise InputError(f"{protocol} has several runs, or values for each model. Name a protocol instead.")
+    return request
+
+
+def parse_runs(protocol: "str | os.PathLike[str] | Protocol", **options: Any) -> list[Run]:
     """Options that are None are left to the study, if `protocol` names one, and then to the defaults."""
     given = {
         name: value
@@ -57,9 +83,30 @@ def parse(protocol: "str | os.PathLike[str] | Protocol", **options: Any) -> Requ
     }
     study = read_study(protocol)
     if study is None:
-        return _parse(protocol, **given)
-    study.pop("description", None)
-    return _parse(**(study | given))
+        request = _parse(protocol, **given)
+        return [Run(request.protocol.name, [request])]
+    runs = []
+    for name, keys in study.items():
+        try:
+            requests = [_parse(**one) for one in _by_model(keys | given)]
+        except InputError as error:
+            raise InputError(f"{protocol}, run {name}: {error}" if name else str(error)) from None
+        runs.append(Run(name or requests[0].protocol.name, requests, True, bool(name)))
+    return runs
+
+
+def _by_model(options: dict[str, Any]) -> list[dict[str, Any]]:
+    varying = {key: value for key, value in options.items() if isinstance(value, ByModel)}
+    if not varying:
+        return [options]
+    if "model" not in options:
+        raise InputError(f"{next(iter(varying))} has a value for each model, so the study must list them in `model`.")
+    return [
+        options
+        | {"model": [model]}
+        | {key: value.of(getattr(model, "repo_id", model), key) for key, value in varying.items()}
+        for model in _models(options["model"])
+    ]
 
 
 def _parse(
@@ -77,6 +124,8 @@ def _parse(
     dtype: Any = "auto",
     batch_size: Any = None,
     trust_remote_code: bool = False,
+    doses: Any = None,
+    shard: Any = None,
     **settings: Any,
 ) -> Request:
     if str(protocol).lower().endswith(".json"):
@@ -94,7 +143,10 @@ def _parse(
     if str(remote).lower() not in ("true", "false"):
         raise InputError(f"remote must be true or false, not {remote!r}. NDIF_HOST names the server.")
     remote = str(remote).lower() == "true"
-    strengths = numbers(found.strength if strength is None else strength, "strength")
+    if doses is not None and not isinstance(doses, str | os.PathLike):
+        raise InputError("doses is the path of one file that `calibrate` wrote.")
+    usual = found.strength if doses is None else (0, 0.5, 1)
+    strengths = numbers(usual if strength is None else strength, "strength")
     if min(strengths) < 0:
         raise InputError(f"strength must be 0 or more, not {min(strengths):g}.")
     dtype = str(dtype).removeprefix("torch.")
@@ -117,7 +169,17 @@ def _parse(
         seed=whole(seed, "seed", 0, 2**63 - 1),
         readout=readout,
         where=Where(remote, str(device), dtype, batch_size, trust_remote_code),
+        doses=None if doses is None else Doses(Path(doses), read_doses(Path(doses))),
+        shard=(0, 1) if shard is None else _shard(shard),
+        named=not isinstance(protocol, Protocol),
     )
+
+
+def _shard(value: Any) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value).strip())
+    if not found or int(found[1]) >= int(found[2]):
+        raise InputError(f"shard must be I/N with I from 0 to N-1, such as 0/3, not {value!r}.")
+    return int(found[1]), int(found[2])
 
 
 def _models(value: Any) -> list[Any]:

@@ -14,7 +14,9 @@ from selfprobe.engine.measure import measure
 from selfprobe.engine.plan import Limits, passes_of
 from selfprobe.engine.work import Chunk, Finished, Work
 from selfprobe.errors import InputError, RunError, first_line
-from selfprobe.models import hardware, weights
+from selfprobe.hashing import digest
+from selfprobe.models import hardware
+from selfprobe.models.kept import Kept
 from selfprobe.models.sites import unsupported
 
 log = logging.getLogger(__name__)
@@ -29,10 +31,11 @@ class LocalRunner:
 
     wants_checkpoint = False
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, kept: Kept) -> None:
         where = work.request.where
         self._work, self._where, self._source = work, where, work.source
         self._device = hardware.pick_device(where.device)
+        self._kept = kept
         self._model: Any = None
         if self._source.loaded is None:
             self.facts = {"dtype": hardware.pick_dtype(where.dtype, self._device, self._source.parameters)}
@@ -40,17 +43,14 @@ class LocalRunner:
             raise InputError("A loaded model keeps its own device and dtype. Drop device and dtype.")
         else:
             self.facts = {}
+        self._dtype = self.facts.get("dtype", "auto")
 
     @contextmanager
     def open(self, report: Callable[[str], None]) -> Iterator[None]:
         """Load and prove the model. A model that the user passed is left as it was found."""
         source = self._source
         report("loading")
-        if source.loaded is None:
-            self._model = weights.load(source, self._device, self.facts["dtype"], self._where.trust_remote_code)
-        else:
-            self._model = source.loaded
-            self._model.dispatch()
+        self._model = self._kept.model(source, self._device, self._dtype, self._where.trust_remote_code)
         training = [module for module in self._model._module.modules() if module.training]
         self._model._module.eval()
         try:
@@ -61,14 +61,13 @@ class LocalRunner:
             for module in training:
                 module.training = True
             self._model, training = None, []
-            if source.loaded is None:
-                gc.collect()
-                hardware.release()
 
     def _prove(self) -> None:
         layout, name, longest = self._source.layout, self._source.label, self._work.longest
+        probe = proof.probe(layout, longest)
+        key = digest([batch and batch["tokens"] for batch in (probe["whole"], probe["shared"])])
         try:
-            found = measure(self._model, proof.probe(layout, longest))
+            found = self._kept.proofs[key] = self._kept.proofs.get(key) or measure(self._model, probe)
         except Exception as error:
             if hardware.out_of_memory(error):
                 raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error

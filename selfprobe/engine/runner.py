@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from selfprobe.engine.local import LocalRunner
 from selfprobe.engine.remote import RemoteRunner
 from selfprobe.engine.work import Chunk, Finished, Work
+from selfprobe.models.kept import Kept
 
 
 class Runner(Protocol):
@@ -29,6 +30,6 @@ class Runner(Protocol):
         """All that `read` has yielded is now on disk."""
 
 
-def runner_for(work: Work, out: Path | None) -> Runner:
+def runner_for(work: Work, out: Path | None, kept: Kept) -> Runner:
     """Refuses a missing device or an unusable server at once; loads nothing."""
-    return RemoteRunner(work, out) if work.request.where.remote else LocalRunner(work)
+    return RemoteRunner(work, out) if work.request.where.remote else LocalRunner(work, kept)

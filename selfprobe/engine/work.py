@@ -72,6 +72,8 @@ class Work:
         self.record = tuple(name for name in request.grid.points[0].record if name != "none")
         self.hashes = {"protocol": request.source}
         """Of the files behind the run, by what names them."""
+        self.ranges: dict[str, tuple[float, float]] = {}
+        """With doses, each perturbation's usable range."""
         self.reports = False
         """Whether the protocol yields Reports; known once an item has been made."""
         self.longest: tuple[int, ...] = ()
@@ -137,6 +139,10 @@ class Work:
         items = -(-self.request.trials // self.size(arm))
         return min(items, len(arm.wordings)) if self.reports else items
 
+    def numbers(self, arm: Arm) -> range:
+        """The items of this shard. An item is never split, as its passes share their prefixes."""
+        return range(self.request.shard[0], self.count(arm), self.request.shard[1])
+
     def checked_items(self, arm: Arm) -> Iterator[Item]:
         """Every item of an arm, refusing any that the model could not run as declared."""
         layout = self.source.layout
@@ -177,9 +183,16 @@ class Work:
         """What an edit comes to in a cell of that strength."""
         if edit.perturbation == "noise" and settings.noise_strength is not None:
             strength = settings.noise_strength
+        if self.request.doses:
+            lower, upper = self.ranges[edit.perturbation]
+            strength = round(lower + strength * (upper - lower), 12)
         return self._perturbation(edit.perturbation, settings.noise_scale), strength * edit.factor
 
     def _check_edit(self, settings: Settings, edit: Edit) -> None:
+        if doses := self.request.doses:
+            kind, source = edit.perturbation, self.source
+            self.ranges[kind] = doses.range(source.label, source.commit, kind, settings, list(self.layers))
+            self.hashes[f"the doses of {kind} for {source.label}"] = digest(self.ranges[kind])
         perturbation, most = self.dose(settings, edit, max(self.request.strengths))
         # A trace holds strengths in float32, where one just under the bound can round up to it.
         if not 0 <= most < min(perturbation.below * (1 - 1e-7), 1e30):
@@ -234,7 +247,7 @@ class Work:
         """The passes still to run, in whole items. `pending` is the method of a cube's Recorder."""
         chunk: Chunk = {}
         chosen, strengths = list(self.layers.values()), self.request.strengths
-        for index in range(max(map(self.count, self.arms))):
+        for index in max(map(self.numbers, self.arms), key=len):
             for arm in self.arms:
                 first = index * self.size(arm)
                 trials = slice(first, first + self.size(arm) * (index < self.count(arm)))

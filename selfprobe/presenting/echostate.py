@@ -1,7 +1,5 @@
 """A cube of reports as EchoState's CSV."""
 
-import csv
-import os
 from collections.abc import Iterator
 from itertools import filterfalse
 from typing import Any
@@ -9,43 +7,16 @@ from typing import Any
 import xarray as xr
 
 from selfprobe.analysis.cells import cells
+from selfprobe.analysis.scores import score
 from selfprobe.analysis.steering import is_repeat
-from selfprobe.cube.storage import claim, output, replacing
-from selfprobe.errors import InputError, RunError, unknown
-
-FORMATS = ("echostate",)
+from selfprobe.errors import InputError
 
 
-def export(cube: xr.Dataset, path: str | os.PathLike[str], *, format: str) -> None:
-    """Write a cube as a table. "echostate" has a baseline row, then a steered row, for each report."""
-    if format not in FORMATS:
-        raise unknown("format", format, FORMATS)
+def echostate_rows(cube: xr.Dataset) -> Iterator[dict[str, Any]]:
+    """A baseline row, then a steered row, for each report."""
     if "completion" not in cube:
         raise InputError("The echostate format is for a suite or for steer's task=report, and this cube is neither.")
-    path = output(path)
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"Cannot export to {path}. Give a name that ends in .csv.")
-    rows = list(_rows(cube))
-    if not rows:
-        raise InputError("This cube has no finished trials. Run its command again to go on.")
-    with claim(path):
-        try:
-            with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-                writer = csv.DictWriter(file, list(rows[0]))
-                writer.writeheader()
-                writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
-        except OSError as error:
-            raise RunError(f"Could not write {path}: {error.strerror}.") from error
-
-
-def as_text(value: Any) -> Any:
-    """An apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(value, str) and (value.lstrip().startswith((*"=+-@",)) or value.startswith(("\t", "\r")))
-    return f"'{value}" if risky else value
-
-
-def _rows(cube: xr.Dataset) -> Iterator[dict[str, Any]]:
-    for cell in filterfalse(is_repeat, cells(cube)):
+    for cell in filterfalse(is_repeat, cells(score(cube))):
         place = "-".join(str(value) for name, value in cell.where.items() if name != "model")
         first, last = (int(cell.every_trial(name)) for name in ("first_layer", "last_layer"))
         suite = cube.attrs["protocol"] == "suite"

@@ -1,0 +1,87 @@
+"""The commands that need no model."""
+
+import json
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import selfprobe
+from selfprobe_cli import tables, terminal
+from selfprobe_cli.options import Bound, Cube, Cubes, Json, Many, Overwrite, pairs
+
+commands = typer.Typer()
+
+Rescore = Annotated[str | None, Option("--readout", help="Score it afresh: option, variants, top or top-variants.")]
+_KINDS = "grid, aliases, pairs, layers, steering, dose, conditions, confusion, roc, lens or equivalence"
+
+
+@commands.command()
+def show(
+    cube: Cube,
+    choice: Annotated[
+        str | None, Argument(help="For a cube of reports, one of task=choice, for dissociation.", metavar="[CHOICE]")
+    ] = None,
+    readout: Rescore = None,
+    as_json: Json = False,
+) -> None:
+    """Print a cube's tables."""
+    found = selfprobe.summarize(selfprobe.load(cube), readout, choice=selfprobe.load(choice) if choice else None)
+    tables.show(found, as_json)
+
+
+@commands.command()
+def plot(
+    cube: Cube,
+    out: Annotated[str, Option("-o", "--out", help="The .png, .svg or .pdf file to write.")],
+    kind: Annotated[str | None, Option(help=f"{_KINDS}.  [default: the first that suits the cube]")] = None,
+    select: Annotated[Many, Option(help="Keep some labels of a dimension.", metavar="DIMENSION=LIST")] = None,
+    readout: Rescore = None,
+) -> None:
+    """Draw a cube."""
+    chosen: dict[str, list[str]] = {}
+    for dim, labels in pairs(select, "--select", "condition=main,negated"):
+        chosen.setdefault(dim, []).append(labels)
+    selfprobe.plot(selfprobe.score(selfprobe.load(cube), readout), out, kind=kind, select=chosen)
+    terminal.say(f"Wrote {out}")
+
+
+@commands.command()
+def report(
+    cubes: Cubes, out: Annotated[str, Option("-o", "--out", help="The .html file to write.")], bound: Bound = 0.1
+) -> None:
+    """Write one page with the verdicts, figures and tables of some cubes."""
+    selfprobe.report(cubes, out, bound=bound)
+    terminal.say(f"Wrote {out}")
+
+
+@commands.command()
+def export(
+    cube: Cube,
+    out: Annotated[str, Option("-o", "--out", help="The .csv or .tex file to write.")],
+    form: Annotated[str, Option("--format", help="A row for each of the cells or trials, or echostate.")] = "cells",
+    readout: Rescore = None,
+) -> None:
+    """Write a cube as a table."""
+    selfprobe.export(selfprobe.score(selfprobe.load(cube), readout), out, format=form)
+    terminal.say(f"Wrote {out}")
+
+
+@commands.command()
+def merge(
+    cubes: Cubes,
+    out: Annotated[str, Option("-o", "--out", help="The cube to write, which may be one of them.")],
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Join shards, or runs over different values, into one cube."""
+    tables.show(selfprobe.summarize(selfprobe.merge(cubes, out, overwrite=overwrite)), as_json)
+
+
+@commands.command("list")
+def list_all(as_json: Json = False) -> None:
+    """List the protocols with their conditions and settings, the studies, and short names for models."""
+    if as_json:
+        print(json.dumps(selfprobe.catalog()))
+    else:
+        tables.catalog(selfprobe.catalog())

@@ -1,0 +1,210 @@
+"""The commands that use a model."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import selfprobe
+from selfprobe_cli import findings, tables, terminal
+from selfprobe_cli.options import (
+    BatchSize,
+    Bound,
+    Budget,
+    Condition,
+    Device,
+    Doses,
+    Dtype,
+    Json,
+    Layer,
+    Many,
+    Model,
+    Overwrite,
+    Protocol,
+    Readout,
+    Remote,
+    Seed,
+    Set,
+    Shard,
+    Strength,
+    Trials,
+    Trust,
+    arguments,
+    pairs,
+)
+
+commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    context: typer.Context,
+    protocol: Protocol,
+    model: Model = None,
+    layer: Layer = None,
+    strength: Strength = None,
+    condition: Condition = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    settings: Set = None,
+    readout: Readout = None,
+    doses: Doses = None,
+    shard: Shard = None,
+    remote: Remote = False,
+    device: Device = None,
+    dtype: Dtype = None,
+    batch_size: BatchSize = None,
+    trust_remote_code: Trust = False,
+    out: Annotated[
+        str | None,
+        Option(
+            "-o",
+            "--out",
+            help="The cube to write, resume or grow; for `runs`, a folder.  [default: results/PROTOCOL-HASH.nc]",
+        ),
+    ] = None,
+    overwrite: Overwrite = False,
+    executor: Annotated[
+        str | None, Option(help="Run shards and merge them: slurm (a job array) or local (a worker for each GPU).")
+    ] = None,
+    shards: Annotated[int | None, Option(help="The executor's shards.  [default: 8 on Slurm]")] = None,
+    slurm: Annotated[Many, Option(help="An option of sbatch, such as partition=gpu.", metavar="KEY=VALUE")] = None,
+    wandb: Annotated[str | None, Option(help="Also log to Weights & Biases.", metavar="PROJECT")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the trials, tokens and jobs.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a protocol, print what was found, and write a cube."""
+    options = arguments(context.params)
+    if dry_run:
+        sizes = selfprobe.estimate(
+            protocol, **{k: v for k, v in options.items() if k not in ("executor", "shards", "wandb")}
+        )
+        headers = ["run", "model", "trials", "distinct passes", "prompt tokens", "tokens computed", "NDIF jobs"]
+        rows = ([f"{n:,}" if isinstance(n, int) else n for n in one.values()] for one in sizes)
+        return print(json.dumps(sizes)) if as_json else tables.table(headers, rows)
+    options |= {"slurm": dict(pairs(slurm, "--slurm", "partition=gpu")), "overwrite": overwrite}
+    try:
+        with terminal.progress() as progress:
+            cubes = selfprobe.run_study(protocol, out=True if out is None else out, progress=progress, **options)
+    except selfprobe.RunError as error:
+        _show(error.cubes, as_json)
+        raise
+    _show(cubes, as_json)
+
+
+def _show(cubes: dict[str, Any], as_json: bool) -> None:
+    """As JSON, one line for each cube."""
+    for number, cube in enumerate(cubes.values()):
+        if number and not as_json:
+            terminal.say("")
+        tables.show(selfprobe.summarize(cube), as_json)
+
+
+@commands.command("trials")
+def show_trials(
+    context: typer.Context,
+    protocol: Protocol,
+    model: Model = None,
+    layer: Layer = None,
+    strength: Strength = None,
+    condition: Condition = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    settings: Set = None,
+    readout: Annotated[str | None, Option(hidden=True)] = None,
+    doses: Doses = None,
+    shard: Shard = None,
+    remote: Remote = False,
+    device: Annotated[str | None, Option(hidden=True)] = None,
+    dtype: Annotated[str | None, Option(hidden=True)] = None,
+    batch_size: Annotated[int | None, Option(hidden=True)] = None,
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Show the prompts, with their edited tokens marked. Loads no weights."""
+    for one in selfprobe.trials(protocol, **arguments(context.params)):
+        if as_json:
+            print(json.dumps(one))
+        else:
+            tables.trial(one)
+
+
+@commands.command()
+def calibrate(
+    context: typer.Context,
+    model: Model = None,
+    layer: Layer = None,
+    strength: Annotated[Many, Option(help="The grid to search.  [default: 0:0.98:0.02]", metavar="LIST")] = None,
+    passes: Annotated[int, Option(help="The most forward passes for each model.")] = 15_000,
+    budget: Budget = None,
+    seed: Seed = None,
+    settings: Annotated[Many, Option("--set", help="A setting of localize.", metavar="KEY=VALUE")] = None,
+    remote: Remote = False,
+    device: Device = None,
+    dtype: Dtype = None,
+    batch_size: BatchSize = None,
+    trust_remote_code: Trust = False,
+    out: Annotated[
+        str | None, Option("-o", "--out", help="The .json file to write or add to.  [default: results/doses-HASH.json]")
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Find a model's usable doses of dropout and noise, for `run --doses`, and the map between them."""
+    with terminal.progress() as progress:
+        found = selfprobe.calibrate(
+            out=out or True, overwrite=overwrite, progress=progress, **arguments(context.params)
+        )
+    print(json.dumps(found)) if as_json else findings.doses(found)
+
+
+@commands.command()
+def audit(
+    context: typer.Context,
+    model: Annotated[str | None, Option(help="One model, named as for `run`.")] = None,
+    out: Annotated[
+        str | None, Option("-o", "--out", help="The folder to write or resume.  [default: results/audit-MODEL]")
+    ] = None,
+    budget: Budget = None,
+    strength: Annotated[float | None, Option(help="The dose, in place of calibrating one.")] = None,
+    trials: Annotated[int, Option(help="The most trials in a cell.")] = 400,
+    seed: Seed = None,
+    bound: Bound = 0.1,
+    remote: Remote = False,
+    device: Device = None,
+    dtype: Dtype = None,
+    batch_size: BatchSize = None,
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Calibrate, run every protocol with its controls, and write the cubes, verdict.json and report.html."""
+    with terminal.progress() as progress:
+        found = selfprobe.audit(out=out, progress=progress, **arguments(context.params))
+    print(json.dumps(found)) if as_json else findings.verdicts(found)
+
+
+@commands.command()
+def download(
+    name: Annotated[str, Argument(help="A study, or a list of models.", metavar="STUDY|MODEL")],
+    trust_remote_code: Trust = False,
+) -> None:
+    """Fetch models ahead, for machines that have no network."""
+    tables.table(["model", "commit"], selfprobe.download(name, trust_remote_code=trust_remote_code).items())
+
+
+@commands.command()
+def doctor(
+    remote: Annotated[bool, Option("--remote", help="Also check NDIF, and list its deployed models.")] = False,
+    model: Annotated[str | None, Option(help="Also check this model. Loads no weights.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the device and the versions in use. The exit status is 1 if a check fails."""
+    checks = selfprobe.doctor(remote, model)
+    if as_json:
+        print(json.dumps(checks))
+    else:
+        for check in checks:
+            state = "ok    " if check["ok"] else "FAILED"
+            terminal.say(f"{state} {check['name']}: {check['detail']}", "" if check["ok"] else "red")
+    raise typer.Exit(0 if all(check["ok"] for check in checks) else 1)

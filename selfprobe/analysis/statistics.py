@@ -1,0 +1,177 @@
+"""Questions about a cube's cells: how two differ, which beat chance in a sweep, and what a null rules out."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import brentq
+from scipy.special import ndtri, stdtr, stdtrit
+
+from selfprobe.analysis.cells import Cell, cells, margin
+from selfprobe.analysis.intervals import (
+    ALPHA,
+    Interval,
+    clusters,
+    effective_size,
+    korn_graubard,
+    p_value,
+    share_difference,
+    t_interval,
+    variance,
+)
+from selfprobe.analysis.scores import score
+from selfprobe.cube.combine import labels
+from selfprobe.cube.schema import cell_dims
+from selfprobe.errors import InputError, unknown
+
+BOUND = 0.1
+"""By default, an accuracy this close to chance counts as no effect."""
+_SHARES = {"accuracy": "correct", "hit_rate": "concept_hit"}
+
+
+def measured(cell: Cell, measure: str) -> np.ndarray:
+    """A measure's value in each trial that counts."""
+    if measure == "effect":
+        return margin(cell["logprob"], cell["truth"])
+    return cell[_SHARES.get(measure, measure)].astype(float)
+
+
+def difference(one: Cell, other: Cell, measure: str, alpha: float = ALPHA, sign: int = 1) -> dict[str, Any]:
+    """`one` less `sign` times `other`: paired on the items that both finished, if those are the same items."""
+    values = measured(one, measure), sign * measured(other, measure)
+    (items, first), (others, second) = (np.unique(cell["item"], return_index=True) for cell in (one, other))
+    both, here, there = np.intersect1d(items, others, return_indices=True)
+    paired = bool(len(both)) and bool((one["item_hash"][first[here]] == other["item_hash"][second[there]]).all())
+    if paired:
+        gaps = one.by_item(values[0])[here] - other.by_item(values[1])[there]
+        cluster = clusters(one["wording"][first[here]], both)
+        found = (share_difference if measure in _SHARES else t_interval)(gaps, cluster, alpha)
+    else:
+        found = _welch(values, (one.cluster, other.cluster), alpha, measure in _SHARES)
+    counts = [len(both)] * 2 if paired else [len(items), len(others)]
+    return dict(zip(("difference", "low", "high"), found, strict=True)) | {"paired": paired, "items": counts}
+
+
+def _welch(values: tuple[np.ndarray, ...], grouped: tuple[np.ndarray, ...], alpha: float, shares: bool) -> Interval:
+    gap = float(values[0].mean() - values[1].mean())
+    if shares:  # Newcombe's rule, which joins the two intervals and so never has zero width
+        (a, a_low, a_high), (b, b_low, b_high) = (
+            korn_graubard(*one, alpha) for one in zip(values, grouped, strict=True)
+        )
+        return gap, gap - float(np.hypot(a - a_low, b_high - b)), gap + float(np.hypot(a_high - a, b - b_low))
+    spreads = np.array(list(map(variance, values, grouped)))
+    if not spreads.sum() > 0:
+        return gap, gap + spreads.sum(), gap + spreads.sum()
+    freedom = spreads.sum() ** 2 / (spreads**2 / [cluster.max() for cluster in grouped]).sum()
+    half = float(stdtrit(freedom, 1 - alpha / 2) * spreads.sum() ** 0.5)
+    return gap, gap - half, gap + half
+
+
+def contrast(
+    cube: xr.Dataset, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None, other: xr.Dataset | None
+) -> dict[str, Any]:
+    first = score(cube)
+    second = first if other is None else score(other, first.attrs["readout"])
+    measures = ["hit_rate"] if "completion" in first else ["accuracy", "effect"]
+    measures += [
+        str(name)
+        for name, one in first.data_vars.items()
+        if one.dims == first["done"].dims and one.dtype.kind == "f" and name in second
+    ]
+    if (measure := measure or measures[0]) not in measures:
+        raise unknown("measure", measure, measures)
+    if ("completion" in first) != ("completion" in second):
+        raise InputError("One cube has free text and the other forced choices, so they have no measure in common.")
+    return {"measure": measure} | difference(_pick(first, a), _pick(second, b), measure)
+
+
+def _pick(cube: xr.Dataset, place: Mapping[str, Any]) -> Cell:
+    place = {name: str(value) if name == "layer" else value for name, value in place.items()}
+    for name, value in place.items():
+        if name not in cube.coords:
+            raise unknown("dimension", name, cell_dims(cube))
+        if value not in labels(cube, name):
+            raise unknown(name, value, map(str, labels(cube, name)))
+    found = [cell for cell in cells(cube) if all(cell.setting(name) == value for name, value in place.items())]
+    if len(found) > 1:
+        loose = [name for name in found[0].where if len({cell.where[name] for cell in found}) > 1]
+        raise InputError(f"{place} matches {len(found)} cells. Name {' and '.join(loose)} too.")
+    if not found or not found[0].counted.any():
+        raise InputError(f"The cell {place} has no finished item. Run it first.")
+    return found[0]
+
+
+def _by_cell(cube: xr.Dataset, names: list[str], find: Callable[[Cell, float], list[float]]) -> xr.Dataset:
+    """A variable for each of the figures that `find(cell, chance)` gives; NaN where nothing is finished."""
+    if "completion" in cube:
+        raise InputError("Free text has no chance level. Use contrast, to set a concept beside its control.")
+    cube = score(cube)
+    values = np.full((len(names), *cube["chance"].shape), np.nan)
+    for cell in cells(cube):
+        if cell.counted.any():
+            np.moveaxis(values, 0, -1)[cell.index] = find(cell, float(cell.every_trial("chance")))
+    found = {name: (cell_dims(cube), one) for name, one in zip(names, values, strict=True)}
+    return xr.Dataset(found, cube["chance"].coords)
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Holm's adjustment, which holds however the tests depend on each other. NaN is no test."""
+    flat, adjusted = p.ravel(), np.full(p.size, np.nan)
+    order = np.argsort(flat)[: np.isfinite(flat).sum()]
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1)))
+    return adjusted.reshape(p.shape)
+
+
+def corrected(cube: xr.Dataset, measure: str) -> xr.Dataset:
+    def p_effect(cell: Cell, _: float) -> list[float]:
+        values = measured(cell, "effect")
+        if abs(values.mean()) < 1e-12:
+            return [1.0]
+        with np.errstate(divide="ignore"):
+            return [2 * stdtr(cell.cluster.max(), -abs(values.mean()) / np.sqrt(variance(values, cell.cluster)))]
+
+    tests = {"accuracy": lambda cell, chance: [p_value(cell["correct"], cell.cluster, chance)], "effect": p_effect}
+    if measure not in tests:
+        raise unknown("measure", measure, tests)
+    found = _by_cell(cube, ["p"], tests[measure])
+    found["p_holm"] = found["p"].copy(data=holm(found["p"].values))
+    return found.assign(significant=found["p_holm"] < ALPHA)
+
+
+def check_bound(bound: float) -> float:
+    if not isinstance(bound, int | float) or not 0 < bound < 1:
+        raise InputError(f"bound is a distance from chance, above 0 and below 1, such as 0.1, not {bound!r}.")
+    return bound
+
+
+def equivalence(cube: xr.Dataset, bound: float) -> xr.Dataset:
+    def within(cell: Cell, chance: float) -> list[float]:
+        _, low, high = korn_graubard(cell["correct"], cell.cluster)
+        return [max(high - chance, chance - low)]
+
+    found = _by_cell(cube, ["within"], within)
+    return found.assign(equivalent=found["within"] < check_bound(bound))
+
+
+def smallest_gain(cell: Cell, chance: float, power: float = 0.8) -> float:
+    """The gain over chance that a cell of this effective size finds with that power; NaN if none can be."""
+    size = effective_size(cell["correct"], cell.cluster)
+
+    def spare(gain: float) -> float:
+        spreads = (share * (1 - share) / size for share in (chance, min(1, chance + gain)))
+        needed = sum(z * one**0.5 for z, one in zip(ndtri([1 - ALPHA / 2, power]), spreads, strict=True))
+        return float(gain - 0.5 / size - needed)  # half a trial, as the interval is exact and counts are whole
+
+    return float(brentq(spare, 0, 1 - chance)) if size and spare(1 - chance) > 0 else np.nan
+
+
+def detectable(cube: xr.Dataset, power: float) -> xr.Dataset:
+    if not 0.5 <= power < 1:
+        raise InputError(f"power must be at least 0.5 and below 1, not {power!r}.")
+
+    def find(cell: Cell, chance: float) -> list[float]:
+        needed = stdtrit(cell.cluster.max(), [1 - ALPHA / 2, power]).sum()
+        return [smallest_gain(cell, chance, power), needed * variance(measured(cell, "effect"), cell.cluster) ** 0.5]
+
+    return _by_cell(cube, ["accuracy", "effect"], find)

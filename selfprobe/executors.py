@@ -1,0 +1,214 @@
+"""Runs split into shards that other processes compute, through submitit, and merged at the end."""
+
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from selfprobe.cube import storage
+from selfprobe.cube.combine import Disagreement, combine
+from selfprobe.design.request import Run, parse_runs
+from selfprobe.design.values import whole
+from selfprobe.errors import InputError, RunError, first_line, unknown
+
+if TYPE_CHECKING:
+    from selfprobe.filling import Filling
+
+log = logging.getLogger(__name__)
+
+EXECUTORS = ("local", "slurm")
+POLL_SECONDS = 1.0
+_SLURM = {"time": 24 * 60, "job_name": "selfprobe"}
+_REQUEUES = 100
+
+
+@dataclass
+class Shard:
+    """What one worker does. Each of `paths` starts as a copy of a run's cube, so only what is new is computed."""
+
+    protocol: str
+    options: dict[str, Any]
+    paths: list[Path]
+    threads: int | None
+
+    def __call__(self) -> list[str]:
+        import torch
+
+        from selfprobe.conducting import conduct, ready
+        from selfprobe.models.kept import Kept
+
+        torch.set_num_threads(self.threads or torch.get_num_threads())
+        try:
+            with ExitStack() as stack:
+                kept, fillings = stack.enter_context(closing(Kept())), []
+                for run, path in zip(parse_runs(self.protocol, **self.options), self.paths, strict=True):
+                    stack.enter_context(storage.claim(path))
+                    fillings.append(ready(run, path, False, kept, stack))
+                failures = conduct(fillings, None)
+                for filling in fillings:
+                    filling.finish()
+                return failures
+        except (InputError, RunError) as error:
+            return [f"Shard {self.options['shard']} failed: {error}"]
+
+    def checkpoint(self) -> Any:
+        """Called by submitit on pre-emption or a time-out. The same call resumes from the shard's cubes."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+@dataclass(frozen=True)
+class Farm:
+    kind: str
+    shards: int | None
+    slurm: dict[str, Any]
+
+    def fill(
+        self,
+        protocol: Any,
+        options: dict[str, Any],
+        fillings: Sequence["Filling"],
+        overwrite: bool,
+        progress: Callable[[int, int, str], None] | None,
+    ) -> list[str]:
+        """Leaves all that the shards finished in each filling's cube, and returns what went wrong."""
+        import torch
+
+        folders = [storage.beside(filling.path, "shards") for filling in fillings if filling.path]
+        for filling, folder in zip(fillings, folders, strict=True):
+            _gather(filling, folder, overwrite)
+        total = sum(filling.missing() for filling in fillings)
+        failures = [f"{model} failed: {reason}" for one in fillings for model, reason in one.unreachable.items()]
+        if not total:
+            return failures
+        gpus = (
+            torch.cuda.device_count() if self.kind == "local" and options.get("device") in (None, "auto", "cuda") else 0
+        )
+        items = max(work.count(arm) for filling in fillings for work in filling.works for arm in work.arms)
+        count = min(items, self.shards or (8 if self.kind == "slurm" else gpus or 1))
+        threads = max(1, torch.get_num_threads() // count) if self.kind == "local" else None
+        tasks = []
+        for index in range(count):
+            own = {"shard": f"{index}/{count}"} | ({"device": f"cuda:{index % gpus}"} if gpus else {})
+            paths = [(folder / f"{index}-of-{count}.nc").absolute() for folder in folders]
+            tasks.append(Shard(str(protocol), options | own, paths, threads))
+            for filling, path in zip(fillings, paths, strict=True):
+                path.parent.mkdir(exist_ok=True)
+                storage.save(filling.cube, path)
+        jobs: list[Any] = []
+        try:
+            self._submit(tasks, folders[0] / "logs", jobs)
+            _wait(jobs, tasks, count * sum(int(one.cube["done"].sum()) for one in fillings), total, progress)
+        except BaseException:
+            for job in jobs:
+                job.cancel(check=False)
+            raise
+        failures += [failure for job in jobs for failure in _failures(job)]
+        for filling, folder in zip(fillings, folders, strict=True):
+            _gather(filling, folder, False)
+            if not failures:
+                shutil.rmtree(folder, ignore_errors=True)
+        return failures
+
+    def _submit(self, tasks: list[Shard], logs: Path, jobs: list[Any]) -> None:
+        import submitit
+
+        executor: Any
+        if self.kind == "local":
+            executor = submitit.LocalExecutor(logs, max_num_timeout=_REQUEUES)
+            executor.update_parameters(timeout_min=24 * 60)
+        else:
+            executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
+            executor.update_parameters(**self.slurm)
+        try:
+            jobs += executor.submit_array(tasks)
+        except submitit.core.utils.FailedJobError as error:
+            raise RunError(f"Slurm refused the job: {first_line(error)}") from None
+        log.warning("Sent %d shards as job %s. Their logs are in %s.", len(jobs), jobs[0].job_id, logs)
+
+
+def choose(
+    executor: str | None, shards: int | None, slurm: Mapping[str, Any] | None, runs: list[Run], writes: bool
+) -> Farm | None:
+    """None for a run in this process. Refuses what could not work, before anything is sent."""
+    if executor is not None and executor not in EXECUTORS:
+        raise unknown("executor", executor, EXECUTORS)
+    if slurm and executor != "slurm":
+        raise InputError("--slurm is for --executor slurm. Add that, or drop it.")
+    if executor is None:
+        if shards is not None:
+            raise InputError("--shards is for --executor. To run one shard yourself, give --shard I/N.")
+        return None
+    requests = [request for run in runs for request in run.requests]
+    if not writes or not all(one.named and all(isinstance(m, str) for m in one.models) for one in requests):
+        raise InputError("An executor's workers share only files. Give `out`, and name the protocol and the models.")
+    if any(one.shard != (0, 1) or one.where.remote for one in requests):
+        raise InputError("An executor makes its own shards and runs their models itself. Drop --shard and --remote.")
+    if find_spec("submitit") is None:
+        raise InputError('--executor needs submitit. Run `pip install ".[submitit]"` in the checkout.')
+    if executor == "slurm" and not shutil.which("sbatch"):
+        raise InputError("There is no sbatch here. Run this on a login node, or use --executor local.")
+    return Farm(executor, None if shards is None else whole(shards, "shards", 1, 1000), _parameters(slurm or {}))
+
+
+def _parameters(slurm: Mapping[str, Any]) -> dict[str, Any]:
+    """submitit's own parameters by their names, and any other option of sbatch as it is."""
+    from submitit import SlurmExecutor
+
+    given = _SLURM | {key.replace("-", "_"): int(one) if str(one).isdecimal() else one for key, one in slurm.items()}
+    if "setup" in given:
+        given["setup"] = [given["setup"]]
+    known = {key: given.pop(key) for key in SlurmExecutor._valid_parameters() & given.keys()}
+    return known | {"additional_parameters": given}
+
+
+def _gather(filling: "Filling", folder: Path, overwrite: bool) -> None:
+    """Move what shards have finished, now or in an attempt that was cut short, into the run's cube."""
+    with ExitStack() as stack:
+        paths = sorted(folder.glob("*-of-*.nc"))
+        for path in paths:
+            stack.enter_context(storage.claim(path))
+        try:
+            for path in [] if overwrite else paths:
+                filling.cube = combine([storage.load(path), filling.cube])
+        except Disagreement as error:
+            raise InputError(f"The shards in {folder} differ from this run in {error}. Use --overwrite.") from None
+        if paths:
+            filling.finish()
+        for path in paths:
+            path.unlink()
+
+
+def _wait(
+    jobs: list[Any], tasks: list[Shard], before: int, total: int, progress: Callable[[int, int, str], None] | None
+) -> None:
+    counts: dict[Path, tuple[int, int]] = {}
+    while True:
+        ended = all(map(_ended, jobs))
+        for path in (path for task in tasks for path in task.paths) if progress else ():
+            with suppress(OSError, InputError):
+                if counts.get(path, (0, 0))[0] != (changed := path.stat().st_mtime_ns):
+                    counts[path] = changed, int(storage.load(path)["done"].sum())
+        if progress:
+            progress(max(0, sum(done for _, done in counts.values()) - before), total, "running")
+        if ended:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def _ended(job: Any) -> bool:
+    return bool(job.done())
+
+
+def _failures(job: Any) -> list[str]:
+    try:
+        return list(job.result())
+    except Exception as error:
+        return [f"Job {job.job_id} ended early ({first_line(error)}). See {os.path.relpath(job.paths.stderr)}."]

@@ -1,0 +1,48 @@
+"""Shards, or runs over different values, as one cube."""
+
+import os
+from collections.abc import Iterable
+from contextlib import nullcontext
+
+import xarray as xr
+
+from selfprobe.analysis.scores import score
+from selfprobe.cube import storage
+from selfprobe.cube.combine import Disagreement, combine
+from selfprobe.errors import InputError
+
+
+def merge(
+    cubes: Iterable[storage.Given], out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+) -> xr.Dataset:
+    """Join cubes or their files, under the first one's readout. `out` may be one of those files."""
+    path = None if out is None else storage.output(out)
+    with storage.claim(path) if path else nullcontext():
+        given = storage.several(cubes)
+        names = [cube.encoding.get("source", f"cube {number}") for number, cube in enumerate(given, 1)]
+        if (
+            path
+            and path.exists()
+            and not overwrite
+            and not any(os.path.isfile(one) and path.samefile(one) for one in names)
+        ):
+            raise InputError(f"{path} exists. List it among the cubes to add to it, or replace it with --overwrite.")
+        try:
+            merged = score(combine(given), given[0].attrs["readout"])
+        except Disagreement as error:
+            raise InputError(
+                f"Cannot merge {_culprit(given, names)} with the cubes before it: they differ in {error}."
+            ) from None
+        if path:
+            storage.save(merged, path)
+            merged.encoding["source"] = str(path)
+    return merged
+
+
+def _culprit(cubes: list[xr.Dataset], names: list[str]) -> str:
+    for count in range(2, len(cubes)):
+        try:
+            combine(cubes[:count])
+        except Disagreement:
+            return names[count - 1]
+    return names[-1]

@@ -1,0 +1,65 @@
+"""Spending a budget of time. How many trials are run depends on the clock, never on their results."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from selfprobe.cube.storage import write_text
+from selfprobe.design.values import decimal
+from selfprobe.errors import InputError
+
+Progress = Callable[[int, int, str], None]
+STEP = 4
+"""Trials that make whole items in every built-in condition."""
+
+
+def seconds_of(budget: float | None) -> float:
+    if budget is not None and decimal(str(budget), "budget") <= 0:
+        raise InputError(f"budget is a number of minutes above 0, not {budget}.")
+    return math.inf if budget is None else 60 * float(budget)
+
+
+def save_json(data: Any, path: Path) -> None:
+    write_text(path, json.dumps(data, indent=1, allow_nan=False) + "\n")
+
+
+def grow(
+    run: Callable[[int, Progress], bool],
+    record: dict[str, Any],
+    most: int,
+    allowed: float,
+    save: Callable[[], None],
+    progress: Progress | None,
+) -> None:
+    """Call `run(trials, progress)` with more and more trials, while it returns True and the next round fits.
+
+    The first round always runs. `record` holds what a later call needs to go on from where this one ended.
+    """
+    record |= {"trials": 0, "asked": min(STEP, most), "seconds": 0.0, "pace": 0.0} | record
+    while True:
+        start, running, count = time.monotonic(), 0.0, record["asked"] - record["trials"]
+
+        def report(done: int, total: int, state: str) -> None:
+            nonlocal running
+            running = running or (time.monotonic() if state != "loading" else 0.0)
+            if progress:
+                progress(done, total, state)
+
+        try:
+            worthwhile = run(record["asked"], report)
+            if count and running:
+                record["pace"] = max(record["pace"] / 2, (time.monotonic() - running) / count)
+            record["trials"] = record["asked"]
+        finally:
+            record["seconds"] += time.monotonic() - start if count else 0.0
+            save()
+        fit = 0.95 * (allowed - record["seconds"]) / max(record["pace"], 1e-9)
+        # With a budget, rounds grow by steps, so that one misjudged pace cannot overshoot it by much.
+        more = most if math.isinf(allowed) else int(min(fit, 3 * record["trials"]) // STEP * STEP)
+        if not worthwhile or more <= 0 or record["trials"] >= most:
+            return
+        record["asked"] = min(most, record["trials"] + more)
+        save()
