@@ -172,7 +172,7 @@ class Calibration:
                 start = time.monotonic()
                 found = prober.read(
                     [(kind, ENDS[end][0], self.grids[kind][at], items) for (kind, end), at, items in asked],
- sum(one.items for some in probes.values() for one in some),,
+                    sum(one.items for some in probes.values() for one in some),
                 )
                 for ((kind, end), at, _), (credit, _) in zip(asked, found, strict=True):
                     probes[kind, end].append(Probe.of(at, credit if end == "lower" else 1 - credit))

@@ -49,15 +49,16 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
     )
     bar = Progress(*columns, console=err, transient=True, redirect_stdout=False)
     task = bar.add_task("", left="")
-    started, logged, last, end = 0.0, 0.0, (-1, ""), 0.0
+    started, before, logged, last, end = 0.0, 0, 0.0, (-1, ""), 0.0
 
     def report(done: int, total: int, state: str) -> None:
-        nonlocal started, logged, last, end
+        nonlocal started, before, logged, last, end
         now = time.monotonic()
-        started = started or (now if state == "running" else 0.0)
-        if done and done != last[0]:
-            end = now + (now - started) * (total - done) / done
-        left = f"trials, {timedelta(seconds=round(max(end - now, 0)))} left" if done else "trials"
+        if state == "loading" or not started:  # each model has its own pace
+            started, before = now if state != "loading" else 0.0, done
+        if done > before and done != last[0]:
+            end = now + (now - started) * (total - done) / (done - before)
+        left = f"trials, {timedelta(seconds=round(max(end - now, 0)))} left" if done > before else "trials"
         # Loading draws the download bars of other libraries, which a live bar would overwrite.
         if err.is_terminal and state != "loading":
             bar.update(task, description=state, completed=done, total=total, left=left)

@@ -137,7 +137,7 @@ PROVENANCE = {
     "commit": "The Hub commit, or a fingerprint of the weights and the template",
     "dtype": "The dtype of the activations",
     "device": "The devices, or the NDIF host",
-    "sharing": "Whether trials shared prefixes, or ran as whole passes",
+    "sharing": "What trials shared: prefixes+layers, prefixes, or none",
     "versions": "The versions of the libraries",
 }
 LAYER_FACTS = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from selfprobe.engine.passes import Aim, Placed
@@ -78,6 +79,9 @@ def _group(members: list[tuple[Placed, tuple[Any, ...], int]], vector: Callable[
     group |= {"runs": [run for _, run, _ in members], "matched": bool(first.aim and first.aim.matched)}
     if aims := [edit.aim for edit, _, _ in members if edit.aim]:
         assert vector is not None
-        group["vectors"] = {layer: [vector(aim, layer) for aim in aims] for layer in first.layers}
-        group |= {"random": [aim.random for aim in aims], "owners": [owner for _, _, owner in members]}
+        # Each vector is listed once for each layer, and `aims` says which is a run's.
+        distinct = {(aim.concept, aim.unit): aim for aim in aims}
+        group["vectors"] = [[vector(aim, layer) for aim in distinct.values()] for layer in first.layers]
+        group["aims"] = [list(distinct).index((aim.concept, aim.unit)) for aim in aims]
+        group |= {"random": torch.tensor([aim.random for aim in aims]), "owners": [owner for _, _, owner in members]}
     return group

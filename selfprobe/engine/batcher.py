@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from selfprobe.engine.batch import Batch, lay_out
+from selfprobe.engine.folding import folded
 from selfprobe.engine.generation import report
 from selfprobe.engine.passes import Pass
 from selfprobe.engine.plan import LOGITS, Limits, Row, passes_of, plan, tokens_in
@@ -37,7 +38,8 @@ def batch_for(work: Work, rows: Sequence[Row], limits: Limits) -> Batch:
     """`batch["read"](model, batch, dtype)` gives the readings of `passes_of(rows)`, in that order."""
     layout, passes, vector = work.source.layout, passes_of(rows), work.directions.vector
     if not passes[0].new_tokens:
-        return lay_out(rows, layout, _record(work, passes[0].matched), vector) | {"read": read}
+        batch = lay_out(rows, layout, _record(work, passes[0].matched), vector) | {"read": read}
+        return folded(batch) if limits.folds else batch
     scored = max(
         1, min(limits.passes, LOGITS // layout["vocabulary"] // max(len(passes[-1].tokens), passes[0].new_tokens))
     )

@@ -67,7 +67,7 @@ class LocalRunner:
         probe = proof.probe(layout, longest)
         key = digest([batch and batch["tokens"] for batch in (probe["whole"], probe["shared"])])
         try:
-            found = self._kept.proofs[key] = self._kept.proofs.get(key) or measure(self._model, probe)
+            found = self._kept.proofs[key] = self._kept.proofs.get(key) or self._measure(probe)
         except Exception as error:
             if hardware.out_of_memory(error):
                 raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error
@@ -78,12 +78,17 @@ class LocalRunner:
             tokens=max(hardware.batch_tokens(devices, layout["width"]), 2 * len(longest)),
             passes=self._where.batch_size or 2**20,
             row=proof.widest_row(layout, len(longest)) if shares else 0,
+            folds=shares and proof.folds(found, layout),
         )
         self.facts = {
             "dtype": found["dtype"],
             "device": "+".join(sorted(map(str, devices))),
-            "sharing": "prefixes" if shares else "none",
+            "sharing": "prefixes+layers" if self._limits.folds else "prefixes" if shares else "none",
         }
+
+    def _measure(self, probe: dict[str, Any]) -> dict[str, Any]:
+        layout = self._source.layout
+        return measure(self._model, probe | ({"folded": proof.folded_probe(probe)} if layout["folds"] else {}))
 
     def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -92,7 +97,7 @@ class LocalRunner:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
     def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
-        self._limits = replace(self._limits, row=0) if alone else self._limits
+        self._limits = replace(self._limits, row=0, folds=False) if alone else self._limits
         for chunk in chunks:
             batches = deque(batches_of(self._work, chunk, self._limits))
             while batches:

@@ -12,7 +12,7 @@ from selfprobe.engine.trace import forward
 
 
 def measure(model: Any, probe: dict[str, Any]) -> dict[str, Any]:
-    """The model's dtype, the first block that is not as assumed, and two relative errors in logits."""
+    """The model's dtype, the first block that is not as assumed, and the relative errors in logits."""
     layout = probe["whole"]["layout"]
     found: dict[str, Any] = {"dtype": dtype_of(model, layout)}
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
@@ -24,10 +24,11 @@ def measure(model: Any, probe: dict[str, Any]) -> dict[str, Any]:
     found["finite"] = bool(alone.isfinite().all())
     found["leak"] = distance(followed, alone)
     found["sharing"] = float("inf")
-    if probe["shared"]:
+    for name, batch in (("sharing", probe["shared"]), ("folding", probe.get("folded"))):
         try:
-            found["sharing"] = distance(forward(model, probe["shared"], found["dtype"])[0][-1], alone)
-        except Exception:  # any refusal of a mask or of positions means the same: whole passes
+            if batch:
+                found[name] = distance(forward(model, batch, found["dtype"])[0][-1], alone)
+        except Exception:  # any refusal of a mask, of positions or of a cache means the same: do without
             return found
     return found
 

@@ -5,6 +5,7 @@ and a mask lets each token see only its ancestors. This shares what a KV cache w
 state between forward passes: nothing has to be stored, copied, or sent through NDIF's sandbox.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,8 @@ Row = list[tuple[Pass, int]]
 
 LOGITS = 2**25
 """Logits held at once: 128 MiB in float32."""
+_FORWARD = 32
+"""A forward pass costs as much as this many tokens, since it reads all the weights."""
 _ATTENTION = 6
 """A row of this many tokens per channel of the model spends half its time on attention (measured on CPU)."""
 
@@ -29,6 +32,8 @@ class Limits:
     passes: int
     row: int
     """Columns of a row with several passes; 0 gives each pass a row of its own."""
+    folds: bool = False
+    """Whether a batch is one row, of any width, that is then folded."""
 
     def below(self, rows: Sequence[Row]) -> "Limits":
         """Limits that halve a batch that was too large."""
@@ -62,7 +67,7 @@ def plan(passes: Iterable[Pass], limits: Limits, layout: Layout, record: Sequenc
         last = batches[-1] if batches else []
         columns = width(last[0]) if last else 0
         fits = (len(last) + 1) * columns <= limits.tokens and used + share <= 1 + 1e-9
-        if last and fits and width(row) >= 0.8 * columns:
+        if last and fits and not limits.folds and width(row) >= 0.8 * columns:
             last.append(row)
             used += share
         else:
@@ -101,6 +106,8 @@ def _sorted(passes: Iterable[Pass]) -> Row:
 def _rows(ordered: Row, shares: list[float], limits: Limits, layout: Layout) -> list[Row]:
     """Cut the sorted passes at the least cost: a cut repeats a prefix, and a long row slows attention."""
     widest, scale = min(limits.row, limits.tokens), _ATTENTION * layout["width"]
+    if limits.folds:
+        widest, scale = limits.tokens, math.inf
     best: list[tuple[float, int]] = [(0.0, 0)]  # for the first n passes: the cost, and the last row's start
     for stop in range(1, len(ordered) + 1):
         options: list[tuple[float, int]] = []
@@ -110,7 +117,7 @@ def _rows(ordered: Row, shares: list[float], limits: Limits, layout: Layout) -> 
             columns, share = len(one.tokens) + rest, share + shares[start]
             if options and (columns > widest or share > 1 + 1e-9):
                 break
-            options.append((best[start][0] + columns * (1 + columns / scale), start))
+            options.append((best[start][0] + columns * (1 + columns / scale) + limits.folds * _FORWARD, start))
             rest = columns - shared
         best.append(min(options))
     rows, stop = [], len(ordered)

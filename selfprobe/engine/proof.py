@@ -4,16 +4,18 @@ A dead edit looks exactly like a model that notices nothing, so nothing here is 
 """
 
 import logging
+import math
 from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import Any
 
 import torch
 
-from selfprobe.design.perturbations import Perturbation
+from selfprobe.design.perturbations import Perturbation, find
 from selfprobe.design.plugins import blame
-from selfprobe.engine.batch import lay_out
-from selfprobe.engine.passes import Pass
+from selfprobe.engine.batch import Batch, lay_out
+from selfprobe.engine.folding import folded
+from selfprobe.engine.passes import Pass, Placed
 from selfprobe.errors import InputError, RunError
 from selfprobe.models.sites import Layout, unsupported
 
@@ -50,6 +52,23 @@ def probe(layout: Layout, prompt: Sequence[int]) -> dict[str, Any]:
     }
 
 
+def folded_probe(probe: dict[str, Any]) -> Batch:
+    """The same pass behind a twin with an edit that does nothing, so that it joins late, in short rows."""
+    [tokens, _], layout = probe["whole"]["tokens"], probe["whole"]["layout"]
+    plain, last = tuple(tokens[:-2]), len(layout["blocks"]) - 1
+    edit = Placed(_SHARED, len(plain), find("scale", "matched"), 0.0, (min(last, max(1, last // 2)),), ("attn",), 0)
+    return folded(lay_out([[(Pass(plain), 0), (Pass(plain, (edit,)), _SHARED)]], layout), 2 + len(plain) // 8)
+
+
+def folds(found: dict[str, Any], layout: Layout) -> bool:
+    return bool(found.get("folding", math.inf) <= _tolerance(found, layout))
+
+
+def _tolerance(found: dict[str, Any], layout: Layout) -> float:
+    # Rounding alone gives about 1e-6 in float32 (1e-4 on Pythia) and 1e-2 in half precision.
+    return (1e-3 if layout["tested"] else 3e-5) if found["dtype"] == "float32" else 5e-2
+
+
 def judge(found: dict[str, Any], layout: Layout, name: str) -> bool:
     """Refuse a model that fails; otherwise say whether its passes can share rows."""
     if found["bad_block"] is not None:
@@ -59,8 +78,7 @@ def judge(found: dict[str, Any], layout: Layout, name: str) -> bool:
         )
     if not found["finite"]:
         raise RunError(f"{name} gives logits that are not finite in {found['dtype']}. Try --dtype float32.")
-    # Rounding alone gives about 1e-6 in float32 (1e-4 on Pythia) and 1e-2 in half precision.
-    tolerance = (1e-3 if layout["tested"] else 3e-5) if found["dtype"] == "float32" else 5e-2
+    tolerance = _tolerance(found, layout)
     if not found["leak"] <= tolerance:
         raise unsupported(name, "later tokens change what it predicts for earlier ones")
     if not found["sharing"] <= tolerance:

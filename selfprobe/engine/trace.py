@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from selfprobe.engine.edits import apply_edits, tensor_at
+from selfprobe.engine.edits import apply_edits, edit_sites, stage, tensor_at
 
 MATCH_STEPS = 8
 _MATCH_REACH = 6.0
@@ -20,14 +20,19 @@ def tree_inputs(batch: dict[str, Any], dtype: str, device: torch.device) -> dict
     columns = torch.arange(positions.shape[1], device=device)
     # A row is a tree in depth-first order, so a token's descendants are the columns up to its `end`.
     sees = (columns[None, :] <= columns[:, None]) & (columns[:, None] < ends[:, None, :])
-    kind, deepest = getattr(torch, dtype), max(map(max, batch["positions"]))
-    windows = {name: w if w and w <= deepest else None for name, w in batch["layout"]["windows"].items()}
+    gaps, deepest = positions.int()[:, :, None] - positions.int()[:, None, :], max(map(max, batch["positions"]))
+    return {"position_ids": positions, "attention_mask": masks_of(sees, gaps, deepest, batch["layout"], dtype)}
+
+
+def masks_of(sees: Tensor, gaps: Tensor, deepest: int, layout: dict[str, Any], dtype: str) -> Any:
+    """One additive mask, or one for each kind of layer. `gaps` are the distances between positions."""
+    kind = getattr(torch, dtype)
+    windows = {name: w if w and w <= deepest else None for name, w in layout["windows"].items()}
     masks = {}
     for window in set(windows.values()):
-        seen = sees & (positions[:, :, None] - positions[:, None, :] < window) if window else sees
+        seen = sees & (gaps < window) if window else sees
         masks[window] = torch.zeros_like(seen, dtype=kind).masked_fill_(~seen, torch.finfo(kind).min)[:, None]
-    by_kind = {name: masks[window] for name, window in windows.items()}
-    return {"position_ids": positions, "attention_mask": by_kind if len(masks) > 1 else next(iter(masks.values()))}
+    return {name: masks[window] for name, window in windows.items()} if len(masks) > 1 else next(iter(masks.values()))
 
 
 def forward(model: Any, batch: dict[str, Any], dtype: str) -> tuple[Tensor, list[Tensor]]:
@@ -42,30 +47,75 @@ def forward(model: Any, batch: dict[str, Any], dtype: str) -> tuple[Tensor, list
 
 
 def interleave(model: Any, batch: dict[str, Any], dtype: str) -> tuple[Tensor, list[Tensor]]:
-    layout = batch["layout"]
-    if batch["branches"]:
-        # Set here, since nnsight's own batching of arguments cannot take one mask for each kind of layer.
-        args, kwargs = model.inputs
-        model.inputs = args, kwargs | tree_inputs(batch, dtype, kwargs["input_ids"].device)
-    rows, columns = torch.tensor(batch["picks"]).T
+    """All that the layers need is on the device before the first of them, so that none waits for the host."""
+    layout, fold = batch["layout"], batch.get("fold")
+    args, kwargs = model.inputs
+    device, size = kwargs["input_ids"].device, len(batch["tokens"][0])
+    # Set here, since nnsight's own batching of arguments cannot take one mask for each kind of layer.
+    if fold is not None:
+        model.inputs = args, kwargs | fold.inputs(dtype, device)
+    elif batch["branches"]:
+        model.inputs = args, kwargs | tree_inputs(batch, dtype, device)
+    for group in batch["groups"]:
+        stage(group, device)
+    picks = torch.tensor([row * size + column for row, column in batch["picks"]], device=device)
+    answers = picks[batch["answers"]] if "lens" in batch["record"] else None
+    averaged = paths_by_layer(batch["means"], size, device)
     lens: list[Tensor] = []
     means: dict[int, Tensor] = {}
     for layer, block in enumerate(layout["blocks"]):
-        apply_edits(model, batch, [layer])
-        averaged = [(at, row, path) for at, (wanted, row, path) in enumerate(batch["means"]) if wanted == layer]
-        if averaged or "lens" in batch["record"]:
+        if fold is not None:
+            fold.enter(model.get(block), layer)
+        if fold is not None and layer == len(layout["blocks"]) - 1:
+            last_block(model, batch, picks)
+        else:
+            apply_edits(model, batch, [layer])
+        if layer in averaged or answers is not None:
             output = tensor_at(model, block, "output")
-            means |= {at: output[row, path].float().mean(0) for at, row, path in averaged}
-            if "lens" in batch["record"]:
-                lens.append(output[rows[batch["answers"]], columns[batch["answers"]]])
+            if layer in averaged:
+                places, real = averaged[layer]
+                weights = real.to(output.device)[..., None]
+                means[layer] = (at_places(output, places).float() * weights).sum(1) / weights.sum(1)
+            if answers is not None:
+                lens.append(at_places(output, answers if fold is None else fold.computed(answers, layer)))
     head = model.get(layout["head"])
-    hidden = head.input[rows, columns]
+    hidden = at_places(head.input, picks)
     if lens:
         states = torch.cat([state.to(lens[-1].device) for state in lens])
         hidden = torch.cat([hidden, model.get(layout["norm"])(states[None])[0].to(hidden)])
     # The head gets only what is read, and the model still scales or caps the logits in its own way.
     head.inputs = ((hidden[None],), {})
-    return model.output.logits[0].float(), [means[at] for at in sorted(means)]
+    logits, each = model.output.logits[0].float(), {layer: iter(rows) for layer, rows in means.items()}
+    return logits, [next(each[layer]) for layer, _, _ in batch["means"]]
+
+
+def at_places(states: Tensor, places: Tensor) -> Tensor:
+    """`states` [rows, columns, width] at row x columns + column."""
+    return states.flatten(0, 1)[places.to(states.device)]
+
+
+def paths_by_layer(means: list[Any], size: int, device: torch.device) -> dict[int, tuple[Tensor, Tensor]]:
+    """The places [passes, tokens] to average at each layer, and which of them are not padding."""
+    found = {}
+    for layer in {layer for layer, _, _ in means}:
+        paths = [[row * size + column for column in path] for wanted, row, path in means if wanted == layer]
+        longest = max(map(len, paths))
+        places = torch.tensor([path + path[:1] * (longest - len(path)) for path in paths], device=device)
+        found[layer] = places, (torch.arange(longest) < torch.tensor([[len(path)] for path in paths])).to(device)
+    return found
+
+
+def last_block(model: Any, batch: dict[str, Any], picks: Tensor) -> None:
+    """No attention follows the last MLP, so it runs only on the tokens that are read."""
+    layer, mlp = len(batch["layout"]["blocks"]) - 1, model.get(batch["layout"]["last_mlp"])
+    if any("mlp-inner" in group["sites"] and layer in group["layers"] for group in batch["groups"]):
+        return apply_edits(model, batch, [layer])
+    edit_sites(model, batch, layer, ("embedding", "attn-inner", "attn"))
+    whole = mlp.input
+    mlp.inputs = ((at_places(whole, picks)[None],), {})
+    some = mlp.output[0]
+    mlp.output = some.new_zeros(whole.shape).flatten(0, 1).index_copy_(0, picks.to(some.device), some).view(whole.shape)
+    edit_sites(model, batch, layer, ("mlp", "residual"))
 
 
 def read(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Tensor]:
@@ -170,7 +220,7 @@ def match(model: Any, batch: dict[str, Any], dtype: str, clean: Tensor) -> tuple
         for group in groups:
             group["scale"] = log_scale.exp()[group["owners"]]
 
-    target = impact([g | {"random": [False] * len(g["runs"])} if g["matched"] else g for g in batch["groups"]])
+    target = impact([g | {"random": torch.zeros_like(g["random"])} if g["matched"] else g for g in batch["groups"]])
     at = torch.zeros_like(target)
     low, high, slope = at - _MATCH_REACH, at + _MATCH_REACH, at + 2
     last_at = last_miss = at

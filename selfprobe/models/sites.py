@@ -1,5 +1,6 @@
 """Where an architecture's edit sites are. Names only propose them; `engine.proof` tests them."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -32,7 +33,8 @@ def layout(module: Any, name: str) -> Layout:
 
     `points[layer]` maps each site to (module path, "input" or "output"), in the order of execution.
     `windows` maps each kind of layer to its sliding window or None. `widest_row` bounds a row that
-    holds several prompts, and is 0 where masks and positions cannot keep them apart.
+    holds several prompts, and is 0 where masks and positions cannot keep them apart. `cache` is the
+    name of the model's argument, which differs between versions of transformers.
     """
     config = module.config.get_text_config()
     paths = {child: path for path, child in module.named_modules()}
@@ -60,7 +62,10 @@ def layout(module: Any, name: str) -> Layout:
         "blocks": blocks,
         "points": [_points(block, index, known, name) for index, block in enumerate(blocks)],
         "norm": _first(paths[stacks[0]].rpartition(".")[0], _FINAL_NORM, known),
+        "last_mlp": _first(blocks[-1], _MLP, known),
         "head": paths[head],
+        "cache": "cache" if "cache" in inspect.signature(module.forward).parameters else "past_key_values",
+        "folds": config.model_type in TESTED - {"gpt_neo"},
         "windows": {kind: window if kind == "sliding_attention" else None for kind in kinds},
         "widest_row": widest,
         "context": context,

@@ -59,7 +59,7 @@ def _bands(curves: Mapping[str, Curve], axes: Axes) -> dict[str, Any]:
     handles = {}
     for name, curve, style in _styled(curves):
         axes.fill_between(
-            curve.x, curve.low, curve.high, color=style["color"], alpha=0.3 / (1 + len(curves)), linewidth=0
+            curve.x, curve.low, curve.high, color=style["color"], alpha=max(0.07, 0.3 / (1 + len(curves))), linewidth=0
         )
         [handles[name]] = axes.plot(curve.x, curve.value, linewidth=1.4, **style)
     if all(isinstance(x, int) for curve in curves.values() for x in curve.x):
@@ -129,7 +129,7 @@ def roc(found: Mapping[str, tuple[str, np.ndarray, np.ndarray]], axes: Axes) -> 
         false, hits = (
             1 - np.searchsorted(np.sort(evidence[among]), cuts) / among.sum() for among in (~present, present)
         )
-        label = f"{name or 'area'}: {auroc(evidence[present], evidence[~present]):.2f}"
+        label = f"{name and name + ', '}area {auroc(evidence[present], evidence[~present]):.2f}"
         [handles[label]] = axes.plot(false, hits, color=style["color"], linewidth=1.4)
         axes.set(xlabel="false alarms", ylabel=f"hits ({what})")
     axes.plot([0, 1], [0, 1], **_GUIDE)

@@ -39,7 +39,7 @@ def test_each_family_and_site(folder_of, family, site):
     cube = compare(
         tiny.build(family), folder_of(family), layers={"all": None, "1": [1]}, site=site, condition="main,negated"
     )
-    assert cube.sharing.item() == "prefixes"
+    assert cube.sharing.item() == ("prefixes" if family == "gpt_neo" else "prefixes+layers")
 
 
 @pytest.mark.parametrize("site", ["embedding", "attn-inner", "mlp-inner"])
