@@ -19,13 +19,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import loops
 import numpy as np
 import torch
 from nnsight import TransformersModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 from transformers.pytorch_utils import Conv1D
 
+import loops
 import selfprobe
 from selfprobe.design.perturbations import gaussian
 from selfprobe.engine.randomness import uniform
@@ -153,7 +153,7 @@ def report_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int
 
 def one_round(row: Row, pair: Pair, seed: int) -> tuple[float, float, float, float, float]:
     """The loop's and selfprobe's seconds a trial, selfprobe's share of the peak, the peak, and their gap."""
-    options = row.options | {"model": pair.model, "seed": seed}
+    options: dict[str, Any] = row.options | {"model": pair.model, "seed": seed}
     peak, pair.flops = peak_rate(pair.plain), 0
     seconds, cube = timed(lambda: selfprobe.run(**options))
     share = pair.flops / seconds / peak
@@ -189,7 +189,8 @@ def main() -> None:
     for name in asked.only or (ROWS if asked.device == "cpu" else GPU_ROWS):
         row = (ROWS | GPU_ROWS)[name]
         pair = pair_of(row.model, asked.device)
-        selfprobe.run(model=pair.model, **(row.options | {"trials": 2, "strength": 0.1, "layer": 1}))  # to warm up
+        warm_up: dict[str, Any] = row.options | {"trials": 2, "strength": 0.1, "layer": 1}
+        selfprobe.run(model=pair.model, **warm_up)
         if asked.profile:
             profile(row, pair)
             continue

@@ -58,6 +58,11 @@ STAGES = {
 }
 
 
+def stage_request(name: str, dose: float, options: dict[str, Any]) -> Request:
+    strength = [_WEAK * dose, dose] if name == "size" else dose
+    return parse(STAGES[name].protocol, **(options | {"strength": strength} | STAGES[name].options))
+
+
 def audit(
     model: Any = None,
     *,
@@ -136,17 +141,13 @@ class Audit:
         self._cubes: dict[str, xr.Dataset] = {}
         self._refused: dict[str, str] = {}
         for name in STAGES:
-            request = replace(self._request(name, dose or FALLBACK_DOSE), trials=40)
+            request = replace(stage_request(name, dose or FALLBACK_DOSE, options), trials=40)
             try:
                 survey.planned_cube(request, survey.prepare(request, not request.where.remote, kept))
             except InputError as error:  # such as a context too short for icl
                 if name == "localize":
                     raise
                 self._refused[name] = str(error)
-
-    def _request(self, name: str, dose: float) -> Request:
-        strength = [_WEAK * dose, dose] if name == "size" else dose
-        return parse(STAGES[name].protocol, **(self._options | {"strength": strength} | STAGES[name].options))
 
     def _save(self) -> None:
         pacing.save_json(self._state, self._folder / "audit.json")
@@ -180,7 +181,7 @@ class Audit:
                 continue
 
             def run(trials: int, report: Progress, name: str = name) -> bool:
-                request = replace(self._request(name, self._state["dose"]), trials=trials)
+                request = replace(stage_request(name, self._state["dose"], self._options), trials=trials)
                 cube = self._cubes[name] = run_one([request], self._folder / f"{name}.nc", self._kept, report)
                 return bool(cube["option_mass"].mean("trial").max() >= _SILENT)
 

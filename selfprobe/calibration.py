@@ -153,17 +153,19 @@ class Calibration:
             for end in ENDS
         }
 
+        def room() -> float:
+            """The trials that are left, at the pace so far."""
+            in_time = (seconds - entry["seconds"]) * entry["passes"] / entry["seconds"] if entry["passes"] else passes
+            return float(min(passes - entry["passes"], in_time))
+
         def report(state: str) -> None:
             if progress:
-                progress(entry["passes"], int(passes), state)
+                progress(entry["passes"], entry["passes"] + max(0, int(room())), state)
 
         with ExitStack() as stack:
             opened = False
             while entry["answers"]:
-                room = passes - entry["passes"]
-                if entry["passes"]:
-                    room = min(room, (seconds - entry["seconds"]) * entry["passes"] / entry["seconds"])
-                asked = dose_search.next_round(probes, len(next(iter(self.grids.values()))), entry["rounds"], room)
+                asked = dose_search.next_round(probes, len(next(iter(self.grids.values()))), entry["rounds"], room())
                 if not asked:
                     break
                 if not opened:

@@ -1,8 +1,10 @@
 """Runs split into shards that other processes compute, through submitit, and merged at the end."""
 
+import itertools
 import logging
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -105,7 +107,14 @@ class Farm:
         jobs: list[Any] = []
         try:
             self._submit(tasks, folders[0] / "logs", jobs)
-            _wait(jobs, tasks, count * sum(int(one.cube["done"].sum()) for one in fillings), total, progress)
+            _wait(
+                jobs,
+                self.kind == "slurm",
+                tasks,
+                count * sum(int(one.cube["done"].sum()) for one in fillings),
+                total,
+                progress,
+            )
         except BaseException:
             for job in jobs:
                 job.cancel(check=False)
@@ -187,11 +196,19 @@ def _gather(filling: "Filling", folder: Path, overwrite: bool) -> None:
 
 
 def _wait(
-    jobs: list[Any], tasks: list[Shard], before: int, total: int, progress: Callable[[int, int, str], None] | None
+    jobs: list[Any],
+    slurm: bool,
+    tasks: list[Shard],
+    before: int,
+    total: int,
+    progress: Callable[[int, int, str], None] | None,
 ) -> None:
     counts: dict[Path, tuple[int, int]] = {}
-    while True:
-        ended = all(map(_ended, jobs))
+    for turn in itertools.count(1):
+        if slurm:
+            ended = all(job.paths.result_pickle.exists() for job in jobs) or (turn % 30 == 0 and not _queued(jobs[0]))
+        else:
+            ended = all(job.done() for job in jobs)
         for path in (path for task in tasks for path in task.paths) if progress else ():
             with suppress(OSError, InputError):
                 if counts.get(path, (0, 0))[0] != (changed := path.stat().st_mtime_ns):
@@ -203,12 +220,18 @@ def _wait(
         time.sleep(POLL_SECONDS)
 
 
-def _ended(job: Any) -> bool:
-    return bool(job.done())
+def _queued(job: Any) -> bool:
+    """Whether Slurm still knows of the array. Where it keeps no accounts, submitit would wait for ever."""
+    command = ["squeue", "--noheader", "--jobs", job.job_id.partition("_")[0]]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return True
+    return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
 
 
 def _failures(job: Any) -> list[str]:
-    try:
-        return list(job.result())
-    except Exception as error:
-        return [f"Job {job.job_id} ended early ({first_line(error)}). See {os.path.relpath(job.paths.stderr)}."]
+    with suppress(Exception):  # whatever ended it, its log has the whole story
+        if job.paths.result_pickle.exists():
+            return list(job.result())
+    return [f"Job {job.job_id} ended early. See {os.path.relpath(job.paths.stderr)}."]

@@ -56,6 +56,7 @@ def batch_for(work: Work, rows: Sequence[Row], limits: Limits) -> Batch:
         "new_tokens": passes[0].new_tokens,
         "stops": work.source.stops,
         "scored_together": scored,
+        "folds": limits.folds,
     }
 
 

@@ -16,9 +16,12 @@ def report(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Any]:
     parts = [read(model, part, dtype) for part in batch["parts"]]
     readings: dict[str, Any] = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
     count, stops = len(readings["finite"]), batch["stops"]
-    written, finite = generate(model, batch, readings.get("match_scale"))
+    written, finite, own = generate(model, batch, readings.get("match_scale"))
     completions = [row[: next((at for at, token in enumerate(row) if token in stops), len(row))] for row in written]
-    fluency = fluencies(model, batch, completions, dtype)
+    # With no edit, generation was itself the clean model, so those completions need no second reading.
+    fluency = fluencies(model, batch, [[] if row in own else one for row, one in enumerate(completions)], dtype)
+    for row, each in own.items():
+        fluency[row] = each[: len(completions[row])].mean()
     return readings | {
         "finite": readings["finite"] & finite[:count] & finite[batch["twins"]],
         "completion": completions[:count],
@@ -28,8 +31,10 @@ def report(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Any]:
     }
 
 
-def generate(model: Any, batch: dict[str, Any], scale: Tensor | None) -> tuple[list[list[int]], Tensor]:
-    """Each row's new tokens, and whether its logits stayed finite."""
+def generate(
+    model: Any, batch: dict[str, Any], scale: Tensor | None
+) -> tuple[list[list[int]], Tensor, dict[int, Tensor]]:
+    """Each row's new tokens, whether its logits stayed finite, and for the unsteered their log-probabilities."""
     prompts, steps = batch["prompts"], batch["new_tokens"]
     size = max(map(len, prompts))
     mask = torch.tensor([[0] * (size - len(one)) + [1] * len(one) for one in prompts])
@@ -47,18 +52,24 @@ def generate(model: Any, batch: dict[str, Any], scale: Tensor | None) -> tuple[l
         "num_beams": 1,
         "repetition_penalty": 1.0,
         "use_cache": True,
-        "cache_implementation": "dynamic",
+        # A dynamic cache is copied whole at every step. A model that folds is known to take another kind.
+        "cache_implementation": "static" if batch["folds"] else "dynamic",
+        "disable_compile": True,
         "return_dict_in_generate": False,
     }
-    shifts = row_shifts(batch, scale)
-    sums: list[Tensor] = []
+    # The model's inputs and output hold the whole cache, so they are read only where that crosses no socket.
+    clean = sorted(set(batch["twins"])) if batch["folds"] else []
+    state: dict[str, Any] = {"shifts": row_shifts(batch, scale), "mask": mask, "clean": clean, "sums": [], "chosen": []}
     result: list[Tensor] = []
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
         with model.generate(**options) as tracer:
-            for step in tracer.iter[:steps]:
-                sums.append(one_step(model, batch["layout"], shifts, mask if step == 0 else None))
+            for _ in tracer.iter[:steps]:
+                one_step(model, batch["layout"], state)
             result.append(tracer.result)
-    return result[0][:, size:].tolist(), torch.stack(sums).isfinite().all(0).cpu()
+    if clean:
+        note_choice(state, result[0])
+    own = dict(zip(clean, torch.stack(state["chosen"], 1).cpu(), strict=True)) if clean else {}
+    return result[0][:, size:].tolist(), torch.stack(state["sums"]).isfinite().all(0).cpu(), own
 
 
 def row_shifts(batch: dict[str, Any], scale: Tensor | None) -> dict[int, Tensor]:
@@ -75,13 +86,27 @@ def row_shifts(batch: dict[str, Any], scale: Tensor | None) -> dict[int, Tensor]
     return dict(sorted(shifts.items()))
 
 
-def one_step(model: Any, layout: dict[str, Any], shifts: dict[int, Tensor], mask: Tensor | None) -> Tensor:
-    """Steer one forward pass. Returns [rows], finite where the state that the head reads is."""
-    for layer in shifts:
+def one_step(model: Any, layout: dict[str, Any], state: dict[str, Any]) -> None:
+    """Steer one forward pass. Each of `sums` is [rows], and finite where the state that the head reads is."""
+    if state["clean"]:
+        tokens = model.inputs[1]["input_ids"]
+        state["shifts"] = {layer: shift.to(tokens.device) for layer, shift in state["shifts"].items()}
+        state["mask"] = state["mask"].to(tokens.device)
+        if state["sums"]:
+            note_choice(state, tokens)
+    for layer, shift in state["shifts"].items():
         value = tensor_at(model, layout["blocks"][layer], "output")
-        shift = shifts[layer] = shifts[layer].to(value.device)
-        value.copy_(value.float() + (shift if mask is None else shift * mask[..., None].to(shift)))
-    return model.get(layout["head"]).input[:, -1].float().sum(-1)
+        shift = shift.to(value.device)
+        # Only the prompt has padding, which is never edited.
+        value.copy_(value.float() + (shift if state["sums"] else shift * state["mask"][..., None].to(shift)))
+    state["sums"].append(model.get(layout["head"]).input[:, -1].float().sum(-1))
+    if state["clean"]:
+        state["logprobs"] = model.output.logits[state["clean"], -1].float().log_softmax(-1)
+
+
+def note_choice(state: dict[str, Any], tokens: Tensor) -> None:
+    """Keep the log-probability that the last step gave to the token that each unsteered row then took."""
+    state["chosen"].append(state["logprobs"].gather(1, tokens[state["clean"], -1:].to(state["logprobs"].device))[:, 0])
 
 
 def fluencies(model: Any, batch: dict[str, Any], completions: list[list[int]], dtype: str) -> Tensor:

@@ -73,17 +73,18 @@ class LocalRunner:
                 raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error
             raise unsupported(name, f"its sites could not be traced ({first_line(error)})") from error
         shares = proof.judge(found, layout, name)
-        devices = self._model.devices
+        devices, folds = self._model.devices, shares and proof.folds(found, layout)
+        skipping = folds and len({chosen[0] for chosen in self._work.layers.values()}) > 1
         self._limits = Limits(
-            tokens=max(hardware.batch_tokens(devices, layout["width"]), 2 * len(longest)),
+            tokens=max(hardware.batch_tokens(devices, layout["width"], skipping), 2 * len(longest)),
             passes=self._where.batch_size or 2**20,
             row=proof.widest_row(layout, len(longest)) if shares else 0,
-            folds=shares and proof.folds(found, layout),
+            folds=folds,
         )
         self.facts = {
             "dtype": found["dtype"],
             "device": "+".join(sorted(map(str, devices))),
-            "sharing": "prefixes+layers" if self._limits.folds else "prefixes" if shares else "none",
+            "sharing": "prefixes+layers" if folds else "prefixes" if shares else "none",
         }
 
     def _measure(self, probe: dict[str, Any]) -> dict[str, Any]:

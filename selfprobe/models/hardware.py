@@ -38,11 +38,12 @@ def device_map(device: str, weight_bytes: int) -> str:
     return f"cuda:{free.index(max(free))}" if weight_bytes < _ROOM * max(free) else "auto"
 
 
-def batch_tokens(devices: set[torch.device], width: int) -> int:
-    """Tokens for one forward pass. A CPU gains nothing past about a thousand."""
+def batch_tokens(devices: set[torch.device], width: int, skipping: bool) -> int:
+    """Tokens for one forward pass. A CPU gains nothing past about a thousand, unless they are `skipping`
+    different numbers of layers: each pass then has to compute the clean text once."""
     gpus = [device for device in devices if device.type == "cuda"]
     if not gpus:
-        return 4096 if any(device.type == "mps" for device in devices) else 1280
+        return 4096 if skipping or any(device.type == "mps" for device in devices) else 1280
     free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
     # The MLP's activations and an edit's int64 draws come to about 100 bytes a channel at their peak.
     return max(1024, min(16384, free // (200 * width)))

@@ -118,7 +118,8 @@ def test_batched_generation_over_unequal_prompts_equals_one_at_a_time(folder_of,
         assert_allclose(got.impact, (clean.exp() * (clean - edited)).sum(-1).mean(), atol=1e-4)
         with torch.no_grad():
             loss = module(torch.tensor([ids + text]), labels=torch.tensor([[-100] * len(ids) + text])).loss
-        assert_allclose(got.fluency, -loss, atol=1e-4)
+            base_loss = module(torch.tensor([ids + base]), labels=torch.tensor([[-100] * len(ids) + base])).loss
+        assert_allclose([got.fluency, got.baseline_fluency], [-loss, -base_loss], atol=1e-4)
 
 
 def test_a_completion_can_end_at_once(llama, tmp_path):

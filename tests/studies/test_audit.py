@@ -1,0 +1,150 @@
+"""calibrate and audit, through the real trace."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import doses as simulated
+import selfprobe
+import tiny
+import wired
+from selfprobe import pacing
+from selfprobe.analysis import dose_search
+from selfprobe.engine.prober import Prober
+
+PROTOCOLS = ["localize", "detect", "classify", "icl", "steer"]
+
+
+def test_the_search_finds_simulated_bounds():
+    found = np.array(
+        [simulated.simulate(shape, width, 0) for shape in ("probit", "cubic") for width in simulated.WIDTHS]
+    )
+    assert (np.median(found[:, [0, 3]], 0) <= np.median(found[:, [1, 4]], 0) + 0.0201).all()
+    assert found[:, [2, 5]].mean() >= 0.85
+    assert found[:, 6].max() <= 7500
+
+
+@pytest.mark.parametrize(("accuracy", "errors", "note"), [(0.5, 0.0, "ocalization"), (0.9, 0.3, "under 95%")])
+def test_no_range_is_claimed_where_there_is_none(accuracy, errors, note):
+    rates = {"lower": accuracy, "upper": errors}
+    probes = {end: [dose_search.Probe(at, 200, 400, rate, 0) for at in range(1, 50, 6)] for end, rate in rates.items()}
+    found = dose_search.usable_range(simulated.GRID, probes)
+    assert (found["usable"], note in found["note"]) == (False, True)
+
+
+@pytest.fixture
+def known_bounds(monkeypatch):
+    """Answers that localize above 0.1 and lose the topic above 0.5, twice that for noise."""
+    asked = []
+
+    def read(_, some, first):
+        asked.append((first, sum(items for *_, items in some)))
+        return [
+            (
+                np.tile(
+                    [1.0, strength > 0.1]
+                    if condition == "main"
+                    else [1, 1, 1, strength <= (0.5 if kind == "dropout" else 0.7)],
+                    (items, 1),
+                ),
+                1.0,
+            )
+            for kind, condition, strength, items in some
+        ]
+
+    monkeypatch.setattr(Prober, "read", read)
+    return asked
+
+
+def test_calibrate_writes_what_run_reads_and_resumes(llama, cli, known_bounds, request):
+    command = "calibrate", "--model", llama, "--passes", 1500, "--set", "frame=bare", "-o", "doses.json"
+    status, out, _ = cli(*command)
+    entry = json.loads(Path("doses.json").read_text())["models"][llama]
+    assert (status, "by impact" in out) == (0, True)
+    assert [entry[kind][end]["value"] for kind in ("dropout", "noise") for end in ("lower", "upper")] == pytest.approx(
+        [0.1, 0.5, 0.1, 0.7], abs=0.041
+    )
+    assert all(
+        first + count == after for (first, count), (after, _) in zip(known_bounds, known_bounds[1:], strict=False)
+    )
+    mapped = selfprobe.load(entry["map"]["cube"])
+    assert entry["passes"] + 2 * mapped.done.sum() <= 1500
+    assert mapped.seed != 0, "the dose must be chosen on other items than a run's"
+    assert 0.1 < np.nanmean(np.array(entry["map"]["impact"], float)) < 0.5
+    assert (
+        selfprobe.run("localize", model=llama, doses="doses.json", trials=2).dropout_upper
+        == entry["dropout"]["upper"]["value"]
+    )
+    request.getfixturevalue("no_weights")
+    assert cli(*command)[1] == out
+    assert "differ from these in seed" in cli(*command, "--seed", 1)[2]
+
+
+def test_the_prober_scores_real_passes():
+    found = selfprobe.calibrate(
+        wired.wire("localize", wired.localizes), layer=0, perturbation="dropout", passes=200, strength="0.1:0.55:0.05"
+    )
+    [entry] = found["models"].values()
+    assert {one["rate"] for one in entry["probes"]["dropout lower"]} == {1.0}
+    assert not entry["dropout"]["usable"]
+
+
+def test_a_random_model_is_invalid_everywhere_and_the_audit_resumes(llama, cli, request):
+    def stop(done, total, state):
+        if done and state.startswith("detect"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        selfprobe.audit(llama, out="audit", progress=stop)
+    status, out, _ = cli("audit", "--model", llama, "-o", "audit", "--json")
+    found = json.loads(Path("audit/verdict.json").read_text())
+    assert (status, json.loads(out)) == (0, found)
+    assert {name: one["verdict"] for name, one in found.items()} == dict.fromkeys(PROTOCOLS, "invalid")
+    assert all(selfprobe.load(f"audit/{name}.nc").done.any() for name in PROTOCOLS)
+    page = Path("audit/report.html").read_text()
+    assert page.index("invalid</span>") < page.index("<img")
+    assert "introspect" not in (page + out).replace("introspective", "")
+    request.getfixturevalue("no_weights")
+    assert "another strength" in cli("audit", "--model", llama, "-o", "audit", "--strength", 0.3)[2]
+
+
+def test_a_calibrated_dose_is_frozen_and_a_task_that_does_not_fit_is_invalid(tmp_path, known_bounds, monkeypatch):
+    monkeypatch.setattr("selfprobe.presenting.report.write_report", lambda *_: None)
+    monkeypatch.setattr("selfprobe.auditing.PASSES", 2000)
+    longest = [
+        max(
+            len(one["token_ids"])
+            for one in selfprobe.trials(
+                name, model=tiny.save(tiny.build("llama"), tmp_path / "m"), condition="all", trials=40
+            )
+        )
+        for name in ("localize", "icl")
+    ]
+    model = tiny.save(tiny.build("llama", max_position_embeddings=sum(longest) // 2), tmp_path / "m")
+    found = selfprobe.audit(model, out="audit", trials=2)
+    assert found["localize"]["cell"]["strength"] == pytest.approx(0.3, abs=0.021)
+    assert (found["icl"]["verdict"], "past the context" in found["icl"]["reason"]) == ("invalid", True)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--budget 0", "--budget nan", "--strength 1", "--bound 2", "--model a,b", "--trials 0"]
+)
+def test_bad_input_to_audit(llama, cli, no_weights, flags):
+    assert cli("audit", "--model", llama, *flags.split())[0] == 2
+    assert not Path("results").exists()
+
+
+def test_a_budget_is_spent_but_not_passed_and_a_larger_one_goes_on(monkeypatch):
+    clock, done, record = [1.0], [0], {}
+    monkeypatch.setattr(pacing.time, "monotonic", lambda: clock[0])
+
+    def run(trials, report):
+        report(0, 0, "running")
+        clock[0], done[0] = clock[0] + trials - done[0], trials
+        return True
+
+    for allowed in (100, 100, 300):
+        pacing.grow(run, record, 1000, allowed, lambda: None, None)
+        assert 0.9 * allowed <= record["seconds"] == done[0] <= allowed

@@ -1,0 +1,160 @@
+"""Shards, merging, executors, and the copy for wandb."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import selfprobe
+from selfprobe import executors, survey
+from selfprobe.engine.work import Work
+
+GRID = {"trials": 14, "condition": "main,source", "frame": "bare"}
+FLAGS = ["--trials", 14, "--condition", "main,source", "--set", "frame=bare"]
+
+
+@pytest.fixture(scope="module")
+def whole(llama):
+    return selfprobe.run("localize", model=llama, device="cpu", **GRID)
+
+
+def test_three_shards_merged_equal_the_whole(llama, whole, cli):
+    for index in range(3):
+        assert cli("run", "localize", "--model", llama, *FLAGS, "--shard", f"{index}/3")[0] == 0
+    paths = sorted(Path("results").iterdir())
+    assert [path.name[-10:] for path in paths] == ["-0-of-3.nc", "-1-of-3.nc", "-2-of-3.nc"]
+    assert sum(selfprobe.load(path).done.sum() for path in paths) == whole.done.sum()
+    assert "Merge all the shards" in cli("merge", *paths[:2], "-o", "cube.nc")[1]
+    assert "exists" in cli("merge", *paths, "-o", "cube.nc")[2]
+    assert "Merge all the shards" not in cli("merge", "cube.nc", paths[2], "-o", "cube.nc")[1]
+    xr.testing.assert_allclose(selfprobe.load("cube.nc"), whole, atol=1e-4)
+
+
+def test_shards_keep_their_shared_prefixes(llama):
+    options = {"model": llama, "trials": 40, "strength": "0.1:0.5:0.1", "condition": "main,negated"}
+    parts = sum(selfprobe.estimate("localize", shard=f"{index}/3", **options)[0]["tokens"] for index in range(3))
+    assert parts < 1.1 * selfprobe.estimate("localize", **options)[0]["tokens"]
+
+
+def test_a_shard_with_no_item(llama, cli, no_weights):
+    assert cli("run", "localize", "--model", llama, "--trials", 2, "--shard", "1/2", "-o", "empty.nc")[0] == 0
+    assert not selfprobe.load("empty.nc").planned.any()
+
+
+def test_runs_over_other_models_and_values_merge(llama, folder_of, whole):
+    other = selfprobe.run("localize", model=folder_of("gpt2"), dtype="bfloat16", perturbation="noise", layer=1, **GRID)
+    merged = selfprobe.merge([whole, other])
+    assert merged.dtype.values.tolist() == ["float32", "bfloat16"]
+    assert merged.done.sum() == whole.done.sum() + other.done.sum()
+    assert (merged.accuracy.sel(perturbation="noise") == other.accuracy).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [({"seed": 1}, "seed"), ({"dtype": "bfloat16"}, "dtype"), ({"record": "lens"}, "record")]
+)
+def test_cubes_that_disagree_are_refused_by_name(llama, whole, cli, change, named):
+    selfprobe.merge([whole], "a.nc")
+    selfprobe.run("localize", model=llama, out="b.nc", **GRID | {"trials": 2} | change)
+    status, _, err = cli("merge", "a.nc", "a.nc", "b.nc", "a.nc", "-o", "c.nc")
+    assert (status, Path("c.nc").exists()) == (2, False)
+    assert f"b.nc with the cubes before it: they differ in {named}" in err
+
+
+def test_planning_holds_one_item_at_a_time(llama, monkeypatch):
+    made, planned, item, plan = [], [], Work.item, survey.Recorder.plan
+    monkeypatch.setattr(Work, "item", lambda *given: made.append(1) or item(*given))
+    monkeypatch.setattr(survey.Recorder, "plan", lambda *given: planned.append(len(made)) or plan(*given))
+    selfprobe.estimate("localize", model=llama, trials=100)
+    assert planned[0] < 5 < 50 <= planned[-1]
+
+
+def test_a_later_item_with_more_options_widens_the_cube(llama):
+    @selfprobe.protocol(strength=[0])
+    def widening(draw, settings, condition):
+        yield selfprobe.Trial([selfprobe.user("Pick."), selfprobe.assistant("Option")], "ABCD"[: 2 + draw.item], 0)
+
+    assert selfprobe.run(widening, model=llama, trials=3).logprob.count("option").values.ravel().tolist() == [2, 3, 4]
+
+
+def test_the_local_executor_grows_a_cube_in_shards(llama, whole, cli, monkeypatch):
+    monkeypatch.setattr(executors, "POLL_SECONDS", 0.1)
+    first = selfprobe.run("localize", model=llama, out="cube.nc", **GRID | {"trials": 4})
+    status, _, err = cli(
+        "run",
+        "localize",
+        "--model",
+        llama,
+        *FLAGS,
+        "--executor",
+        "local",
+        "--shards",
+        2,
+        "--device",
+        "cpu",
+        "-o",
+        "cube.nc",
+    )
+    new = int(whole.done.sum() - first.done.sum())
+    assert (status, f"{new}/{new} trials" in err, os.listdir()) == (0, True, ["cube.nc"]), err
+    xr.testing.assert_allclose(selfprobe.load("cube.nc"), whole, atol=1e-4)
+
+
+def test_shards_of_a_killed_attempt_are_kept(llama, whole, no_weights):
+    selfprobe.merge([whole], ".cube.nc.shards/0-of-1.nc")
+    assert (
+        selfprobe.run("localize", model=llama, executor="local", out="cube.nc", **GRID).done.sum() == whole.done.sum()
+    )
+
+
+def test_each_gpu_gets_a_worker_and_a_lost_one_is_an_error(llama, monkeypatch):
+    tasks = []
+
+    class Lost:
+        job_id, paths = "7", type("Paths", (), {"result_pickle": Path("none"), "stderr": Path("7.err")})
+
+        def done(self):
+            return True
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    monkeypatch.setattr(
+        executors.Farm, "_submit", lambda _, given, logs, jobs: tasks.extend(given) or jobs.append(Lost())
+    )
+    with pytest.raises(selfprobe.RunError, match=r"Job 7 ended early\. See 7\.err"):
+        selfprobe.run("localize", model=llama, executor="local", out="cube.nc")
+    assert [(one.options["shard"], one.options["device"]) for one in tasks] == [
+        (f"{i}/3", f"cuda:{i}") for i in range(3)
+    ]
+    assert tasks[0].checkpoint().function is tasks[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--shard 3/3", "I from 0"),
+        ("--executor slrum", "Did you mean 'slurm'"),
+        ("--shards 2", "is for --executor"),
+        ("--slurm time=5", "is for --executor slurm"),
+        ("--executor local --shard 0/2", "Drop --shard"),
+        ("--executor local --shards 0", "whole number"),
+        ("--wandb a/b", "wandb project"),
+    ],
+)
+def test_bad_flags(llama, cli, no_weights, flags, message):
+    status, _, err = cli("run", "localize", "--model", llama, *flags.split())
+    assert (status, message in err) == (2, True), err
+
+
+def test_wandb_gets_the_settings_the_cells_and_the_cube(whole, tmp_path):
+    selfprobe.merge([whole], "cube.nc")
+    script = (
+        "import selfprobe.tracking as t, selfprobe as s; assert not t.log_cubes('trial', {'one': s.load('cube.nc')})"
+    )
+    private = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
+    offline = {"WANDB_MODE": "offline", "WANDB_BASE_URL": "http://127.0.0.1:9", "WANDB_ERROR_REPORTING": "false"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | private | offline, check=True)
+    [record] = Path("wandb").glob("offline-run-*/*.wandb")
+    assert all(word in record.read_bytes() for word in (b"sentence_tokens", b"cube.nc"))
+    assert "accuracy_low" in next(record.parent.rglob("cells*.table.json")).read_text()

@@ -1,0 +1,174 @@
+"""Several runs and models from one file, and doses."""
+
+import json
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+import xarray as xr
+from huggingface_hub import errors
+
+import selfprobe
+import tiny
+from selfprobe.design.request import parse_runs
+from selfprobe.models import weights
+
+STUDY = """
+model: [one, two]
+trials: 4
+frame: bare
+strength: {one: 0.1, default: "0.2,0.3"}
+runs:
+  where: {protocol: localize}
+  whether: {protocol: detect, strength: 0.4}
+"""
+
+
+@pytest.fixture
+def models(folder_of):
+    for name, family in (("one", "llama"), ("two", "gpt2")):
+        shutil.copytree(folder_of(family), name)
+    Path("study.yaml").write_text(STUDY)
+
+
+def test_each_model_is_loaded_once_and_gets_its_own_values(models, cli, monkeypatch):
+    loaded, load = [], weights.load
+    monkeypatch.setattr(weights, "load", lambda source, *rest: loaded.append(source.label) or load(source, *rest))
+    status, out, _ = cli("run", "study.yaml", "-o", "out", "--json")
+    assert (status, loaded) == (0, ["one", "two"])
+    assert [json.loads(line)["path"] for line in out.splitlines()] == ["out/where.nc", "out/whether.nc"]
+    where = selfprobe.load("out/where.nc")
+    assert where.done.sum("trial").squeeze().values.tolist() == [[4, 0, 0], [0, 4, 4]]
+    alone = selfprobe.run("localize", model="two", strength=0.3, trials=4, frame="bare")
+    assert abs(where.logprob - alone.logprob).max() < 1e-4
+
+
+def test_flags_override_every_run(models):
+    sizes = selfprobe.estimate("study.yaml", strength=0.5, model="two", trials=6)
+    assert [(one["run"], one["model"], one["trials"]) for one in sizes] == [("where", "two", 6), ("whether", "two", 6)]
+
+
+@pytest.mark.parametrize("fault", ["missing", "damaged", "not finite"])
+def test_a_model_that_fails_is_recorded_and_the_others_go_on(models, cli, fault):
+    shutil.move("one", "spare")
+    if fault == "not finite":
+        module = tiny.build("llama")
+        module.lm_head.weight.data[0] = torch.nan
+        tiny.save(module, "one")
+    elif fault == "damaged":
+        Path(shutil.copytree("spare", "one"), "model.safetensors").write_bytes(b"cut short")
+    status, out, err = cli("run", "study.yaml")
+    assert status == 1
+    assert "one failed" in out
+    assert "Error: one failed" in err
+    cubes = [selfprobe.load(path) for path in Path("results").iterdir()]
+    assert [list(json.loads(cube.failures)) for cube in cubes] == [["one"], ["one"]]
+    assert all((cube.done == cube.planned).sel(model="two").all() for cube in cubes)
+    shutil.rmtree("one", ignore_errors=True)
+    shutil.move("spare", "one")
+    status, out, err = cli("run", "study.yaml")
+    assert (status, "failed" in out, "already holds" in err, len(list(Path("results").iterdir()))) == (
+        0,
+        False,
+        True,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("protocol: localize\nruns: {a: {}, b: {layer: 9}}", "out of range"),
+        ("runs: {a: {protocol: localize}, b: {protocol: detect, strenth: 1}}", "run b: Unknown setting 'strenth'"),
+        ("runs: [{protocol: icl}, {protocol: icl}]", "two runs are called icl"),
+        ("runs: {../a: {protocol: icl}}", "run name"),
+        ("runs: {a: {trials: 2}}", "run a has no protocol"),
+        ("protocol: icl\nruns: []", "`runs` must hold"),
+        ("protocol: icl\nstrength: {other: 0.1}", "but not for one"),
+        ("protocol: icl\nseed: {one: 1}", "cannot differ between models"),
+        ("protocol: icl\nwandb: mine", "cannot be set in a study"),
+        ("protocol: icl\ntrials: 1000000\nstrength: 0:0.5:0.01", "51,000,000 trials; the limit"),
+    ],
+)
+def test_a_bad_study_is_refused_before_any_run(models, cli, no_weights, text, message):
+    Path("bad.yaml").write_text(text)
+    status, _, err = cli("run", "bad.yaml", "--model", "one")
+    assert (status, message in err) == (2, True), err
+    assert not Path("results").exists()
+
+
+def test_several_runs_need_run_study_and_a_folder(models, no_weights):
+    with pytest.raises(selfprobe.InputError, match="run_study"):
+        selfprobe.run("study.yaml")
+    with pytest.raises(selfprobe.InputError, match="must be a folder"):
+        selfprobe.run_study("study.yaml", out="cube.nc")
+
+
+@pytest.mark.parametrize("name", ["spe-defaults", "spe-localization", "spe-zero-shot", "spe-few-shot"])
+def test_spes_studies_pin_its_noise_and_readout_and_fit_in_a_cube(name):
+    assert name in selfprobe.catalog()["studies"]
+    for run in parse_runs(name):
+        for one in run.requests:
+            assert (one.readout, one.grid.fixed["noise_scale"]) == ("top", "absolute")
+            assert 4 * len(one.strengths) * len(one.conditions) * len(one.grid.points) * one.trials <= 20_000_000
+            for model in one.models if one.doses else ():
+                assert 0 < one.doses.range(model, "", "noise", one.grid.points[0], ["all"])[1] <= 0.22
+
+
+def write_doses(**entry):
+    ranges = {"dropout": {"lower": 0.1, "upper": {"value": 0.5}}, "noise": {"lower": 0.2, "upper": 0.4}}
+    Path("doses.json").write_text(json.dumps({"models": {"one": ranges | entry}}))
+
+
+def test_with_doses_strength_is_a_fraction_of_each_kinds_range(models):
+    write_doses()
+    options = {"model": "one", "trials": 4, "condition": "main,weak-noise", "frame": "bare"}
+    dosed = selfprobe.run("classify", doses="doses.json", strength=[0, 0.75], out="cube.nc", **options)
+    for fraction, dropout, noise in ((0, 0.1, 0.2), (0.75, 0.4, 0.35)):
+        direct = selfprobe.run("classify", strength=dropout, noise_strength=noise, **options)
+        xr.testing.assert_allclose(
+            *(
+                one.reset_coords(drop=True)
+                for one in (dosed.logprob.sel(strength=fraction), direct.logprob.squeeze("strength"))
+            ),
+            atol=1e-4,
+        )
+    assert selfprobe.summarize(selfprobe.load("cube.nc"))["doses"]["noise_upper"] == {"one": 0.4}
+    with pytest.raises(selfprobe.InputError, match="in doses"):
+        selfprobe.run("classify", strength=0.75, out="cube.nc", **options)
+    write_doses(noise={"lower": 0.2, "upper": 0.3})
+    with pytest.raises(selfprobe.InputError, match="the doses of noise for one"):
+        selfprobe.run("classify", doses="doses.json", out="cube.nc", **options)
+
+
+@pytest.mark.parametrize(
+    ("entry", "options", "message"),
+    [
+        ({}, {"model": "two"}, "no doses for two"),
+        ({"commit": "other"}, {}, "other weights"),
+        ({"dropout": {"usable": False, "note": "Flat."}}, {}, "no usable range of dropout. Flat."),
+        ({"dropout": {"lower": 0.3, "upper": "0.4"}}, {}, "lower < upper"),
+        ({"settings": {"noise_scale": "absolute"}}, {"perturbation": "noise"}, "noise_scale=absolute"),
+        ({}, {"perturbation": "scale"}, "no range of scale"),
+        ({}, {"strength": 3}, "1.3 is out of range"),
+    ],
+)
+def test_doses_that_do_not_apply_are_refused(models, no_weights, entry, options, message):
+    write_doses(**entry)
+    with pytest.raises(selfprobe.InputError, match=message):
+        selfprobe.run("localize", doses="doses.json", **{"model": "one"} | options)
+
+
+def test_download_fetches_what_an_offline_run_needs(cli, monkeypatch):
+    Path("study.yaml").write_text("protocol: localize\nmodel: [gpt2, nobody]")
+    status, _, err = cli("download", "study.yaml")
+    assert (status, "nobody failed" in err, "Fetched: gpt2" in err) == (1, True, True)
+
+    def refuse(*_):
+        raise errors.OfflineModeIsEnabled
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    assert selfprobe.run("localize", model="gpt2", trials=2, strength=0, frame="bare").done.all()
