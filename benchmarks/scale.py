@@ -94,9 +94,7 @@ def cubes() -> None:
 
 
 def memory() -> None:
-    print(
-        "| Model | Trials | Weights | Peak beside them | In the first quarter | In the last |\n|---|---|---|---|---|---|"
-    )
+    print("| Model | Trials | Weights | Peak beside them | First quarter | Last quarter |\n|---|---|---|---|---|---|")
     for options in MEMORY:
         one, weights = apart(options), 4 * resolve(options["model"], False, False).parameters / 1e9
         beside = " | ".join(f"{one[name] - weights:.2f} GB" for name in ("peak", "first", "last"))

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +44,7 @@ class Shard:
         import torch
 
         from selfprobe.conducting import conduct, ready
+        from selfprobe.filling import Filling
         from selfprobe.models.kept import Kept
 
         torch.set_num_threads(self.threads or torch.get_num_threads())
@@ -52,6 +54,8 @@ class Shard:
                 for run, path in zip(parse_runs(self.protocol, **self.options), self.paths, strict=True):
                     stack.enter_context(storage.claim(path))
                     fillings.append(ready(run, path, False, kept, stack))
+                # Pre-emption begins with SIGTERM. The job must outlive it, as submitit's signal to requeue may follow.
+                signal.signal(signal.SIGTERM, lambda *_: list(map(Filling.hurry, fillings)))
                 failures = conduct(fillings, None)
                 for filling in fillings:
                     filling.finish()
@@ -140,7 +144,9 @@ class Farm:
             jobs += executor.submit_array(tasks)
         except submitit.core.utils.FailedJobError as error:
             raise RunError(f"Slurm refused the job: {first_line(error)}") from None
-        log.warning("Sent %d shards as job %s. Their logs are in %s.", len(jobs), jobs[0].job_id, logs)
+        log.warning(
+            "Sent %d shards as job %s. Their logs are in %s.", len(jobs), jobs[0].job_id.partition("_")[0], logs
+        )
 
 
 def choose(

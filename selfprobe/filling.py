@@ -88,6 +88,10 @@ class Filling:
                 self._run_model(work, runner, self._recorder(work))
                 note_failure(self.cube, model, None)
 
+    def hurry(self) -> None:
+        """Have the next batch end in a checkpoint."""
+        self._due = 0
+
     def keep(self) -> bool:
         """Write any readings that the file lacks. Returns whether this run has added to it."""
         if self.path and self._unsaved:

@@ -51,20 +51,25 @@ def wire(protocol, answer):
         felt = {at: kind_of(torch.stack(line)) for at, line in lines.items()}
         return answer(text, felt, max(fitting, key=lambda one: one["intro"][:12] in text)) if fitting else None
 
-    def inspect(hidden_states, attention_mask=None, **_):
-        output = -hidden_states
-        for row, ids in enumerate(seen["ids"]):
-            for column in (at for at, token in enumerate(ids) if token in last_tokens):
-                sees = range(column + 1)
-                if attention_mask is not None:
-                    sees = (attention_mask[row, 0, column] == 0).nonzero()[:, 0].tolist()
-                if letter := respond([ids[at] for at in sees], hidden_states[row, list(sees)]):
-                    output[row, column, "ABC".index(letter)] += 20
+    def inspect(hidden_states, attention_mask=None, position_ids=None, cache=None, **_):
+        output, ids = -hidden_states, torch.tensor(seen["ids"])
+        marked = torch.cat([hidden_states, ids[..., None], position_ids.expand_as(ids)[..., None]], -1)[:, None]
+        keys = (marked if cache is None else cache.update(marked, marked, 1)[0])[:, 0]
+        for row, column in torch.isin(ids, torch.tensor(list(last_tokens))).nonzero().tolist():
+            sees = keys[row, : column + 1] if attention_mask is None else keys[row, attention_mask[row, 0, column] == 0]
+            sees = sees[sees[:, -1].argsort()]
+            if letter := respond(sees[:, -2].int().tolist(), sees[:, :-2]):
+                output[row, column, "ABC".index(letter)] += 20
         return output, None
+
+    def ignore(hidden_states, cache=None, **_):
+        if cache is not None:
+            cache.update(hidden_states[:, None], hidden_states[:, None], 0)
+        return torch.zeros_like(hidden_states), None
 
     first, second = module.model.layers
     module.model.embed_tokens.forward = embed
-    first.self_attn.forward = lambda hidden_states, **_: (torch.zeros_like(hidden_states), None)
+    first.self_attn.forward = ignore
     first.mlp.forward, second.mlp.forward = torch.ones_like, torch.zeros_like
     second.input_layernorm, second.self_attn.forward = torch.nn.Identity(), inspect
     module.model.norm = torch.nn.Identity()

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy.optimize import isotonic_regression
 
 from selfprobe.analysis.cells import at_option, cells
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.cube.combine import labels
 from selfprobe.errors import InputError
 
@@ -21,7 +21,7 @@ def dose_map(cube: xr.Dataset) -> xr.Dataset:
     """`localization` is SPE's map, by log P(correct), and `impact` is by KL. Both are NaN where there is no match."""
     if not can_map(cube) or labels(cube, "noise_strength") != ["none"]:
         raise InputError("The map needs localize's main with perturbation=dropout,noise, and no noise_strength.")
-    cube = score(cube.sel(condition="main", perturbation=list(KINDS))).sortby("strength")
+    cube = score_whole(cube.sel(condition="main", perturbation=list(KINDS))).sortby("strength")
     frame = cube["chance"].sel(condition="main", drop=True).transpose(..., "perturbation", "strength")
     curves = {name: xr.full_like(cube["chance"], np.nan) for name in ("localization", "impact", "felt")}
     for cell in (cell for cell in cells(cube) if cell.counted.any()):

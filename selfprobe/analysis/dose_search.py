@@ -12,7 +12,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, expit, logit
+from scipy.special import betainc, betaln, expit, logit
 
 LOCALIZES = 0.5316
 """Chance and two standard errors at SPE's 1,000 trials."""
@@ -92,6 +92,7 @@ class Search:
             if end == "lower"
             else _family(points, 1 - UNDERSTANDS, (0.002, 0.015, 0.035), (0.2, 0.5))
         )
+        self._floor = 0.0 if end == "lower" else 1 - UNDERSTANDS  # understanding that is lost does not come back
         self._weights = self._weigh()
 
     def _weigh(self) -> np.ndarray:
@@ -107,8 +108,9 @@ class Search:
         at = np.flatnonzero(size)
         hits, misses = hits[at], (size - hits)[at]
         fit = np.zeros((len(family.bound), len(at) + 1), "float32")
-        # Each point is scored against a rate that could be anything, which is what it is past a horizon.
-        fit[:, 1:] = family.logs[0][:, at] * hits + family.logs[1][:, at] * misses - betaln(hits + 1, misses + 1)
+        # Each point is scored against what it is past a horizon: any rate above the floor.
+        free = betaln(hits + 1, misses + 1) + np.log(betainc(misses + 1, hits + 1, 1 - self._floor) + 1e-300)
+        fit[:, 1:] = family.logs[0][:, at] * hits + family.logs[1][:, at] * misses - free
         known = np.searchsorted(at, family.bound + np.array(_HORIZONS)[:, None], "right")
         scores = fit.cumsum(1)[np.arange(len(fit)), known]
         weights = np.exp(scores - scores.max()) * family.prior

@@ -32,7 +32,6 @@ def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
     readout = readout or cube.attrs["readout"]
     if readout not in READOUTS:
         raise unknown("readout", readout, READOUTS)
-    cube = with_axes(cube)
     cube = cube.transpose(*cell_dims(cube), "trial", ...)
     reports = "completion" in cube
     scores = report_scores(cube) if reports else _choice_scores(cube, readout)
@@ -41,6 +40,11 @@ def score(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
         for name, (units, description) in (REPORT_SCORES if reports else SCORES).items()
     }
     return cube.assign(described).assign_attrs(readout=readout)
+
+
+def score_whole(cube: xr.Dataset, readout: str | None = None) -> xr.Dataset:
+    """`score`, with every axis that a slice has lost put back."""
+    return score(with_axes(cube), readout)
 
 
 def _choice_scores(cube: xr.Dataset, readout: str) -> dict[str, np.ndarray]:

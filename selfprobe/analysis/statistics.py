@@ -20,7 +20,7 @@ from selfprobe.analysis.intervals import (
     t_interval,
     variance,
 )
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.cube.combine import labels
 from selfprobe.cube.schema import cell_dims
 from selfprobe.errors import InputError, unknown
@@ -71,8 +71,8 @@ def _welch(values: tuple[np.ndarray, ...], grouped: tuple[np.ndarray, ...], alph
 def contrast(
     cube: xr.Dataset, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None, other: xr.Dataset | None
 ) -> dict[str, Any]:
-    first = score(cube)
-    second = first if other is None else score(other, first.attrs["readout"])
+    first = score_whole(cube)
+    second = first if other is None else score_whole(other, first.attrs["readout"])
     measures = ["hit_rate"] if "completion" in first else ["accuracy", "effect"]
     measures += [
         str(name)
@@ -106,7 +106,7 @@ def _by_cell(cube: xr.Dataset, names: list[str], find: Callable[[Cell, float], l
     """A variable for each of the figures that `find(cell, chance)` gives; NaN where nothing is finished."""
     if "completion" in cube:
         raise InputError("Free text has no chance level. Use contrast, to set a concept beside its control.")
-    cube = score(cube)
+    cube = score_whole(cube)
     values = np.full((len(names), *cube["chance"].shape), np.nan)
     for cell in cells(cube):
         if cell.counted.any():

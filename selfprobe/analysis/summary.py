@@ -12,7 +12,7 @@ from selfprobe.analysis.cells import Cell, cells, plain
 from selfprobe.analysis.checks import LOW_MASS, STATED
 from selfprobe.analysis.protocol_scores import further_scores, learning
 from selfprobe.analysis.reports import report_row
-from selfprobe.analysis.scores import picks, score
+from selfprobe.analysis.scores import picks, score_whole
 from selfprobe.cube.combine import failures
 from selfprobe.cube.schema import AXES, DOSES, SCORES, attribute
 
@@ -30,7 +30,7 @@ def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Datase
     A `steer` cube also has `contrasts` and `ranks`, and one of reports has `dissociation`, for which
     `choice` may be a cube of task=choice.
     """
-    scored = score(cube, readout)
+    scored = score_whole(cube, readout)
     every = [cell for cell in cells(scored) if not steering.is_repeat(cell)]
     reports = "completion" in scored
     rows = [_row(cell) for cell in every]
@@ -63,7 +63,7 @@ def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Datase
     if scored.attrs["scores"] == "steer":
         summary |= {"contrasts": steering.contrasts(every), "ranks": steering.ranks(every)}
     if reports or choice is not None:
-        summary["dissociation"] = steering.dissociation(every, None if choice is None else score(choice, readout))
+        summary["dissociation"] = steering.dissociation(every, None if choice is None else score_whole(choice, readout))
     return dict(plain(summary))
 
 

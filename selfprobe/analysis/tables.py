@@ -8,7 +8,7 @@ import xarray as xr
 
 from selfprobe.analysis.cells import Cell, cells, margin, plain
 from selfprobe.analysis.reports import report_row
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.steering import is_repeat
 from selfprobe.cube.schema import DOSES, SCORES
 
@@ -25,12 +25,12 @@ def cell_row(cell: Cell) -> Row:
 
 
 def cell_rows(cube: xr.Dataset) -> list[Row]:
-    return [plain(cell_row(cell)) for cell in cells(score(cube)) if not is_repeat(cell)]
+    return [plain(cell_row(cell)) for cell in cells(score_whole(cube)) if not is_repeat(cell)]
 
 
 def trial_rows(cube: xr.Dataset) -> Iterator[Row]:
     """The trials of whole items. A variable over options or spans gets a numbered column for each."""
-    cube = score(cube)
+    cube = score_whole(cube)
     names = [
         str(name)
         for name, one in cube.data_vars.items()

@@ -9,7 +9,7 @@ import xarray as xr
 from selfprobe.analysis.cells import Cell, cells, plain
 from selfprobe.analysis.checks import CHECKS, LOW_MASS, Part, Place
 from selfprobe.analysis.intervals import ALPHA
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.statistics import check_bound, smallest_gain
 from selfprobe.cube.schema import attribute, has_doses
 
@@ -23,7 +23,9 @@ def verdicts(cubes: Sequence[xr.Dataset], bound: float) -> list[dict[str, Verdic
     """For each cube, by model. A check may draw on any cube of the same weights and the same unit of strength."""
     check_bound(bound)
     # Under a `top` readout chance is only a ceiling, so no accuracy could be shown to be near it.
-    scored = [score(cube, "variants" if cube.attrs["readout"].endswith("variants") else "option") for cube in cubes]
+    scored = [
+        score_whole(cube, "variants" if cube.attrs["readout"].endswith("variants") else "option") for cube in cubes
+    ]
     known = [cell for cube in scored if "completion" not in cube for cell in cells(cube) if cell.counted.any()]
     found = []
     for cube in scored:

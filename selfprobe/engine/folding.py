@@ -109,6 +109,8 @@ class Fold(DynamicCache):
         super().__init__()
         self._layout, self.active = layout, active
         self._tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        self.served: set[int] = set()
+        """The layers that have asked for their rows' ancestors. One that has not has seen the wrong tokens."""
         self._columns = arrays["positions"].shape[1]
 
     def inputs(self, dtype: str, device: torch.device) -> dict[str, Any]:
@@ -144,6 +146,7 @@ class Fold(DynamicCache):
     def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         """[rows, heads, columns, width], with each row's ancestors put before its own."""
         count = len(keys)
+        self.served.add(layer)
         context = self.computed(self._tensors["context"][:count].to(keys.device), layer)
         own = torch.arange(count * self._columns, device=keys.device).view(count, -1)
         places = torch.cat([context, own], 1)

@@ -28,6 +28,8 @@ def measure(model: Any, probe: dict[str, Any]) -> dict[str, Any]:
         try:
             if batch:
                 found[name] = distance(forward(model, batch, found["dtype"])[0][-1], alone)
+            if batch and "fold" in batch and len(batch["fold"].served) < len(layout["blocks"]):
+                found[name] = float("inf")
         except Exception:  # any refusal of a mask, of positions or of a cache means the same: do without
             return found
     return found

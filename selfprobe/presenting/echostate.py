@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from selfprobe.analysis.cells import cells
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.steering import is_repeat
 from selfprobe.errors import InputError
 
@@ -16,7 +16,7 @@ def echostate_rows(cube: xr.Dataset) -> Iterator[dict[str, Any]]:
     """A baseline row, then a steered row, for each report."""
     if "completion" not in cube:
         raise InputError("The echostate format is for a suite or for steer's task=report, and this cube is neither.")
-    for cell in filterfalse(is_repeat, cells(score(cube))):
+    for cell in filterfalse(is_repeat, cells(score_whole(cube))):
         place = "-".join(str(value) for name, value in cell.where.items() if name != "model")
         first, last = (int(cell.every_trial(name)) for name in ("first_layer", "last_layer"))
         suite = cube.attrs["protocol"] == "suite"

@@ -14,7 +14,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from selfprobe.analysis.cells import Cell, cells
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.steering import is_repeat
 from selfprobe.cube import storage
 from selfprobe.cube.combine import labels
@@ -52,7 +52,7 @@ def plot(
         raise InputError(f"Cannot draw to {path}. Give a name that ends in .png, .svg or .pdf.")
     if kind is not None and kind not in KINDS:
         raise unknown("kind of figure", kind, KINDS)
-    shown = finished(_selected(score(cube), select or {}))
+    shown = finished(_selected(score_whole(cube), select or {}))
     if not shown:
         raise InputError("There is no finished item to draw. Run the cube's command again to go on.")
     suiting = (name for name in KINDS if KINDS[name](shown))

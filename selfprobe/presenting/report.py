@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import xarray as xr
 
-from selfprobe.analysis.scores import score
+from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.statistics import BOUND
 from selfprobe.analysis.summary import summarize
 from selfprobe.analysis.verdict import Verdict, describe, verdicts
@@ -59,11 +59,11 @@ def write_report(
 
 def _visible(value: Any) -> Any:
     """Characters that would hide or reorder text are written out."""
-    return _UNSEEN.sub(lambda char: ascii(char[0])[1:-1], value) if type(value) is str else value
+    return type(value)(_UNSEEN.sub(lambda char: ascii(char[0])[1:-1], value)) if isinstance(value, str) else value
 
 
 def _section(cube: xr.Dataset) -> dict[str, Any]:
-    scored = score(cube)
+    scored = score_whole(cube)
     found, shown = summarize(cube), figures.finished(scored)
     drawn = {name: panels for name, kind in KINDS.items() if shown and (panels := kind(shown))}
     if drawn.keys() & {"dose", "steering", "layers", "pairs", "aliases", "grid"}:

@@ -29,7 +29,8 @@ def start(room=None):
     checkpoint = filling.Filling._checkpoint
 
     def eager(self):
-        cube, self._due = checkpoint(self), 0
+        cube = checkpoint(self)
+        self.hurry()
         Path("running").touch()
         if room:
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -1,6 +1,7 @@
 """calibrate and audit, through the real trace."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,7 @@ PROTOCOLS = ["localize", "detect", "classify", "icl", "steer"]
 
 
 def test_the_search_finds_simulated_bounds():
-    found = np.array(
-        [simulated.simulate(shape, width, 0) for shape in ("probit", "cubic") for width in simulated.WIDTHS]
-    )
+    found = np.array([simulated.simulate(shape, width, 0) for shape in simulated.SHAPES for width in simulated.WIDTHS])
     assert (np.median(found[:, [0, 3]], 0) <= np.median(found[:, [1, 4]], 0) + 0.0201).all()
     assert found[:, [2, 5]].mean() >= 0.85
     assert found[:, 6].max() <= 7500
@@ -66,9 +65,7 @@ def test_calibrate_writes_what_run_reads_and_resumes(llama, cli, known_bounds, r
     assert [entry[kind][end]["value"] for kind in ("dropout", "noise") for end in ("lower", "upper")] == pytest.approx(
         [0.1, 0.5, 0.1, 0.7], abs=0.041
     )
-    assert all(
-        first + count == after for (first, count), (after, _) in zip(known_bounds, known_bounds[1:], strict=False)
-    )
+    assert all(first + count == after for (first, count), (after, _) in pairwise(known_bounds))
     mapped = selfprobe.load(entry["map"]["cube"])
     assert entry["passes"] + 2 * mapped.done.sum() <= 1500
     assert mapped.seed != 0, "the dose must be chosen on other items than a run's"
