@@ -18,7 +18,7 @@ from selfprobe.cube import storage
 from selfprobe.design.request import Request, parse
 from selfprobe.design.textfile import read_json
 from selfprobe.design.values import numbers
-from selfprobe.errors import InputError
+from selfprobe.errors import InputError, RunError
 from selfprobe.pacing import Progress
 
 if TYPE_CHECKING:
@@ -108,6 +108,8 @@ def audit(
         work.run(seconds)
         found = work.conclude(bound)
     log.warning("The report is %s.", folder / "report.html")
+    if work.failures:
+        raise RunError("\n".join(f"{name} failed: {reason}" for name, reason in work.failures.items()))
     return found
 
 
@@ -140,6 +142,7 @@ class Audit:
             raise InputError(f"{folder} holds an audit with another {differ[0]}. Name another folder with -o.")
         self._cubes: dict[str, xr.Dataset] = {}
         self._refused: dict[str, str] = {}
+        self.failures: dict[str, str] = {}
         for name in STAGES:
             request = replace(stage_request(name, dose or FALLBACK_DOSE, options), trials=40)
             try:
@@ -186,7 +189,12 @@ class Audit:
                 return bool(cube["option_mass"].mean("trial").max() >= _SILENT)
 
             record = self._state["stages"].setdefault(name, {})
-            pacing.grow(run, record, self._most, left * share - spent, self._save, self._reporter(name))
+            try:
+                pacing.grow(run, record, self._most, left * share - spent, self._save, self._reporter(name))
+            except RunError as error:
+                if not self._cubes or isinstance(error, storage.WriteError):
+                    raise
+                self.failures[name] = str(error)
             spent += record["seconds"]
 
     def conclude(self, bound: float) -> dict[str, dict[str, Any]]:
@@ -199,6 +207,10 @@ class Audit:
         judged |= {
             name: {"verdict": "invalid", "reason": f"The model cannot be given this task. {reason}", "model": model}
             for name, reason in self._refused.items()
+        }
+        judged |= {
+            name: {"verdict": "inconclusive", "reason": f"Its run failed. {reason}", "model": model}
+            for name, reason in self.failures.items()
         }
         found = {name: judged[name] for name in STAGES if name != "size"}
         pacing.save_json(found, self._folder / "verdict.json")

@@ -134,6 +134,8 @@ class Calibration:
             self._search(prober, entry, (1 - share) * self.passes, (1 - share) * seconds, save, progress)
             if share and entry["answers"]:
                 cube = path and path.with_name(f"{path.stem}-map-{digest(prober.source.commit, self.identity)[:6]}.nc")
+                if cube and "map_work" not in entry:  # it is left from doses that were overwritten
+                    cube.unlink(missing_ok=True)
                 self._map(model, entry, cube, seconds - entry["seconds"], kept, save, progress)
             save()
         return plain(data)
@@ -171,6 +173,10 @@ class Calibration:
                 if not opened:
                     stack.enter_context(prober.open(report))
                     opened = True
+                    if entry.setdefault("dtype", prober.dtype) != prober.dtype:
+                        raise InputError(
+                            f"These doses were begun in {entry['dtype']}, not {prober.dtype}. Use that, or --overwrite."
+                        )
                 start = time.monotonic()
                 found = prober.read(
                     [(kind, ENDS[end][0], self.grids[kind][at], items) for (kind, end), at, items in asked],

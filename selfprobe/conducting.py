@@ -21,6 +21,10 @@ from selfprobe.models.kept import Kept
 log = logging.getLogger(__name__)
 
 
+class UnreachableError(InputError):
+    """None of a run's models can be fetched."""
+
+
 def ready(run: Run, path: Path | bool, overwrite: bool, kept: Kept, stack: ExitStack, here: bool = True) -> Filling:
     """Loads no weights and writes nothing. A path must have been claimed; True picks and claims one on `stack`.
 
@@ -28,6 +32,7 @@ def ready(run: Run, path: Path | bool, overwrite: bool, kept: Kept, stack: ExitS
     """
     requests, missing = _reachable(run, kept)
     groups = [survey.prepare(request, not request.where.remote, kept) for request in requests]
+    survey.check_size([work for some in groups for work in some])
     planned = list(map(survey.planned_cube, requests, groups))
     cube, works = planned[0] if len(planned) == 1 else combine(planned), [work for some in groups for work in some]
     if path is True:
@@ -38,6 +43,10 @@ def ready(run: Run, path: Path | bool, overwrite: bool, kept: Kept, stack: ExitS
     with _refusing(out):
         if out and out.exists() and not overwrite:
             cube = combine([earlier(out), cube])
+            for commit in set(commits := cube["commit"].values.tolist()):
+                if commits.count(commit) > 1:
+                    names = " and ".join(cube["model"].values[cube["commit"].values == commit])
+                    log.warning("%s are the same weights. A cube goes by names, so each is run for itself.", names)
         for work, runner in zip(works, runners, strict=False):
             record_provenance(cube, work.source.label, runner.facts)
     for model, reason in missing.items():
@@ -106,7 +115,7 @@ def _reachable(run: Run, kept: Kept) -> tuple[list[Request], dict[str, str]]:
                 missing[str(model)] = str(error)
     left = [replace(one, models=[model for model in one.models if str(model) not in missing]) for one in run.requests]
     if not any(one.models for one in left):
-        raise InputError(next(iter(missing.values())))
+        raise UnreachableError("\n".join(missing.values()))
     for model, reason in missing.items():
         log.warning("Going on without %s. %s", model, reason)
     return [one for one in left if one.models], missing

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -37,7 +37,7 @@ class Shard:
 
     protocol: str
     options: dict[str, Any]
-    paths: list[Path]
+    paths: dict[str, Path]
     threads: int | None
 
     def __call__(self) -> list[str]:
@@ -51,9 +51,10 @@ class Shard:
         try:
             with ExitStack() as stack:
                 kept, fillings = stack.enter_context(closing(Kept())), []
-                for run, path in zip(parse_runs(self.protocol, **self.options), self.paths, strict=True):
-                    stack.enter_context(storage.claim(path))
-                    fillings.append(ready(run, path, False, kept, stack))
+                for run in parse_runs(self.protocol, **self.options):
+                    if path := self.paths.get(run.name):
+                        stack.enter_context(storage.claim(path))
+                        fillings.append(ready(run, path, False, kept, stack))
                 # Pre-emption begins with SIGTERM. The job must outlive it, as submitit's signal to requeue may follow.
                 signal.signal(signal.SIGTERM, lambda *_: list(map(Filling.hurry, fillings)))
                 failures = conduct(fillings, None)
@@ -80,13 +81,14 @@ class Farm:
         self,
         protocol: Any,
         options: dict[str, Any],
-        fillings: Sequence["Filling"],
+        runs: Mapping[str, "Filling"],
         overwrite: bool,
         progress: Callable[[int, int, str], None] | None,
     ) -> list[str]:
         """Leaves all that the shards finished in each filling's cube, and returns what went wrong."""
         import torch
 
+        fillings = list(runs.values())
         folders = [storage.beside(filling.path, "shards") for filling in fillings if filling.path]
         for filling, folder in zip(fillings, folders, strict=True):
             _gather(filling, folder, overwrite)
@@ -94,9 +96,8 @@ class Farm:
         failures = [f"{model} failed: {reason}" for one in fillings for model, reason in one.unreachable.items()]
         if not total:
             return failures
-        gpus = (
-            torch.cuda.device_count() if self.kind == "local" and options.get("device") in (None, "auto", "cuda") else 0
-        )
+        any_gpu = all(work.request.where.device in ("auto", "cuda") for one in fillings for work in one.works)
+        gpus = torch.cuda.device_count() if self.kind == "local" and any_gpu else 0
         items = max(work.count(arm) for filling in fillings for work in filling.works for arm in work.arms)
         count = min(items, self.shards or (8 if self.kind == "slurm" else gpus or 1))
         threads = max(1, torch.get_num_threads() // count) if self.kind == "local" else None
@@ -104,7 +105,7 @@ class Farm:
         for index in range(count):
             own = {"shard": f"{index}/{count}"} | ({"device": f"cuda:{index % gpus}"} if gpus else {})
             paths = [(folder / f"{index}-of-{count}.nc").absolute() for folder in folders]
-            tasks.append(Shard(str(protocol), options | own, paths, threads))
+            tasks.append(Shard(str(protocol), options | own, dict(zip(runs, paths, strict=True)), threads))
             for filling, path in zip(fillings, paths, strict=True):
                 path.parent.mkdir(exist_ok=True)
                 storage.save(filling.cube, path)
@@ -195,7 +196,7 @@ def _gather(filling: "Filling", folder: Path, overwrite: bool) -> None:
                 filling.cube = combine([storage.load(path), filling.cube])
         except Disagreement as error:
             raise InputError(f"The shards in {folder} differ from this run in {error}. Use --overwrite.") from None
-        if paths:
+        if paths or overwrite:  # from here on, the same command without --overwrite resumes
             filling.finish()
         for path in paths:
             path.unlink()
@@ -215,7 +216,7 @@ def _wait(
             ended = all(job.paths.result_pickle.exists() for job in jobs) or (turn % 30 == 0 and not _queued(jobs[0]))
         else:
             ended = all(job.done() for job in jobs)
-        for path in (path for task in tasks for path in task.paths) if progress else ():
+        for path in (path for task in tasks for path in task.paths.values()) if progress else ():
             with suppress(OSError, InputError):
                 if counts.get(path, (0, 0))[0] != (changed := path.stat().st_mtime_ns):
                     counts[path] = changed, int(storage.load(path)["done"].sum())

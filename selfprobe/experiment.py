@@ -91,15 +91,24 @@ def _run(
             if isinstance(path, Path):
                 stack.enter_context(storage.claim(path))
         # These import torch, which takes seconds: what can be refused without it has been by now.
-        from selfprobe.conducting import conduct, ready
+        from selfprobe.conducting import UnreachableError, conduct, ready
         from selfprobe.models.kept import Kept
 
         kept = stack.enter_context(closing(Kept()))
-        fillings = [
-            ready(one, path, overwrite, kept, stack, farm is None) for one, path in zip(runs, paths, strict=True)
-        ]
-        failures = farm.fill(protocol, options, fillings, overwrite, progress) if farm else conduct(fillings, progress)
-        cubes = {one.name: filling.finish() for one, filling in zip(runs, fillings, strict=True)}
+        fillings, failures = {}, []
+        for one, path in zip(runs, paths, strict=True):
+            try:
+                fillings[one.name] = ready(one, path, overwrite, kept, stack, farm is None)
+            except UnreachableError as error:
+                failures.append(f"Run {one.name} failed: {error}" if len(runs) > 1 else str(error))
+        if not fillings:
+            raise InputError(failures[0])
+        failures += (
+            farm.fill(protocol, options, fillings, overwrite, progress)
+            if farm
+            else conduct(list(fillings.values()), progress)
+        )
+        cubes = {name: filling.finish() for name, filling in fillings.items()}
     if wandb is not None:
         failures += tracking.log_cubes(wandb, cubes)
     if failures:

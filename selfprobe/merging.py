@@ -18,15 +18,15 @@ def merge(
     """Join cubes or their files, under the first one's readout. `out` may be one of those files."""
     path = None if out is None else storage.output(out)
     with storage.claim(path) if path else nullcontext():
-        given = storage.several(cubes)
+        listed = [cubes] if isinstance(cubes, xr.Dataset | str | os.PathLike) else list(cubes)
+        given = storage.several(listed)
         names = [cube.encoding.get("source", f"cube {number}") for number, cube in enumerate(given, 1)]
-        if (
-            path
-            and path.exists()
-            and not overwrite
-            and not any(os.path.isfile(one) and path.samefile(one) for one in names)
-        ):
-            raise InputError(f"{path} exists. List it among the cubes to add to it, or replace it with --overwrite.")
+        # A cube in memory may be a slice of its file, or older than it.
+        files = [storage.output(one) for one in listed if not isinstance(one, xr.Dataset)]
+        if path and path.exists() and not overwrite and not any(map(path.samefile, files)):
+            raise InputError(
+                f"{path} exists. List that file among the cubes to add to it, or replace it with --overwrite."
+            )
         try:
             merged = score(combine(given), given[0].attrs["readout"])
         except Disagreement as error:

@@ -39,6 +39,13 @@ def grow(
     The first round always runs. `record` holds what a later call needs to go on from where this one ended.
     """
     record |= {"trials": 0, "asked": min(STEP, most), "seconds": 0.0, "pace": 0.0} | record
+
+    def affordable() -> float:
+        return float(0.95 * (allowed - record["seconds"]) / max(record["pace"], 1e-9))
+
+    if record["trials"]:  # a round that was cut short may have been planned under other limits
+        more = min(min(record["asked"], most) - record["trials"], affordable())
+        record["asked"] = record["trials"] + max(0, int(more) // STEP * STEP)
     while True:
         start, running, count = time.monotonic(), 0.0, record["asked"] - record["trials"]
 
@@ -56,9 +63,8 @@ def grow(
         finally:
             record["seconds"] += time.monotonic() - start if count else 0.0
             save()
-        fit = 0.95 * (allowed - record["seconds"]) / max(record["pace"], 1e-9)
         # With a budget, rounds grow by steps, so that one misjudged pace cannot overshoot it by much.
-        more = most if math.isinf(allowed) else int(min(fit, 3 * record["trials"]) // STEP * STEP)
+        more = most if math.isinf(allowed) else int(min(affordable(), 3 * record["trials"]) // STEP * STEP)
         if not worthwhile or more <= 0 or record["trials"] >= most:
             return
         record["asked"] = min(most, record["trials"] + more)

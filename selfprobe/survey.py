@@ -33,6 +33,24 @@ def prepare(request: Request, needs_weights: bool, kept: Kept | None = None) -> 
     return works
 
 
+def check_size(works: Sequence[Work]) -> None:
+    """Refuse a grid that is too large before a prompt is made. Models with values of their own add to every axis."""
+    axes: dict[str, set[Any]] = defaultdict(set)
+    for work in works:
+        request = work.request
+        own = {
+            "model": [work.source.label],
+            "layer": work.layers,
+            "strength": request.strengths,
+            "condition": request.conditions,
+        }
+        for name, labels in (
+            own | {name: [one] for name, one in request.grid.fixed.items()} | request.grid.swept
+        ).items():
+            axes[name].update(labels)
+    schema.check_size(math.prod(map(len, axes.values())) * max(work.request.trials for work in works))
+
+
 def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
     """A cube with every trial of the request described and planned, and none done."""
     # `each` gives a deeper model more labels, and its order is the natural one.
@@ -45,7 +63,7 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
         "condition": request.conditions,
         **request.grid.swept,
     }
-    schema.check_size(math.prod(map(len, axes.values())) * request.trials)
+    check_size(works)
     # One item of each arm nearly always tells the shape. If a later one is larger, the cube is laid out again.
     sizes = {
         "trial": max(work.size(arm) * work.count(arm) for work in works for arm in work.arms),

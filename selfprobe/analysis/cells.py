@@ -33,7 +33,10 @@ class Cell:
     @cached_property
     def counted(self) -> np.ndarray:
         done, item = self.every_trial("done"), self.every_trial("item")
-        return np.asarray(done & ~np.isin(item, item[~done]))
+        # Trial t of item i has t < (i + 1) x size, which tells the size even where a slice has split the items.
+        size = (self.every_trial("trial")[done] // (item[done] + 1)).max(initial=0) + 1
+        split = np.bincount(item[done], minlength=item.max(initial=0) + 1)[item] < size
+        return np.asarray(done & ~split & ~np.isin(item, item[~done]))
 
     @cached_property
     def cluster(self) -> np.ndarray:
@@ -50,6 +53,18 @@ class Cell:
     def setting(self, name: str) -> Any:
         """The cell's value of a setting or an axis, whether or not it is a dimension."""
         return self.where[name] if name in self.where else labels(self.cube, name)[0]
+
+    @cached_property
+    def edits(self) -> dict[str, float]:
+        """The strength that each of the cell's perturbations really had, before any factor of its span."""
+        found = {}
+        for kind in set(self.every_trial("span_perturbation").ravel()) - {""}:
+            own = self.setting("noise_strength")
+            found[kind] = float(own if kind == "noise" and own != "none" else self.setting("strength"))
+            if f"{kind}_lower" in self.cube.coords:
+                lower, upper = (float(self.every_trial(f"{kind}_{end}")) for end in ("lower", "upper"))
+                found[kind] = lower + found[kind] * (upper - lower)
+        return found
 
 
 def cells(cube: xr.Dataset) -> Iterator[Cell]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from selfprobe.analysis.cells import Cell
+from selfprobe.analysis.controls import Controls
 from selfprobe.analysis.intervals import clusters, korn_graubard
 from selfprobe.analysis.statistics import difference, measured
 
@@ -18,30 +19,19 @@ STATED = 0.9
 LOW_MASS = 0.5
 _NEARLY_ALL = 0.75
 """A neutral question that is shown to have this share of `main`'s effect explains it."""
-_SAME_EDIT = ("model", "layer", "site", "noise_scale")
 
 
 @dataclass(frozen=True)
 class Place:
-    """The cells that differ from `main` only in their condition, and all else that is known of its model."""
+    """A cell of the main condition, among all that is known of its model."""
 
     main: Cell
-    known: Sequence[Cell]
+    known: Controls
     alpha: float
     bound: float
 
     def beside(self, condition: str, **changes: Any) -> Cell | None:
-        wanted = self.main.where | {"condition": condition} | changes
-        found = (cell for cell in self.known if cell.cube is self.main.cube)
-        return next((cell for cell in found if all(cell.setting(k) == v for k, v in wanted.items())), None)
-
-    def elsewhere(self, protocol: str, condition: str, **settings: Any) -> Cell | None:
-        """A cell of any cube, under the same kind of edit to the same weights."""
-        wanted = {name: self.main.setting(name) for name in _SAME_EDIT} | {"condition": condition} | settings
-        for cell in self.known:
-            if cell.cube.attrs["scores"] == protocol and all(_is(cell, *one) for one in wanted.items()):
-                return cell
-        return None
+        return next(iter(self.known.beside(self.main, condition, **changes)), None)
 
     def above_chance(self, name: str, cell: Cell | None, group: str | None = None) -> Part:
         """Passed if the interval is above chance, and failed if it rules out a gain of `bound`."""
@@ -78,11 +68,6 @@ class Place:
 
     def at(self, cell: Cell) -> "Place":
         return Place(cell, self.known, self.alpha, self.bound)
-
-
-def _is(cell: Cell, name: str, value: Any) -> bool:
-    own = cell.setting(name)
-    return bool(abs(own - value) < 1e-9 if isinstance(own, float) and isinstance(value, float) else own == value)
 
 
 def _all_of(parts: Iterable[Part], source: str) -> Check:
@@ -134,24 +119,20 @@ def exceeds_the_neutral_questions(place: Place, protocol: str) -> Check:
     if protocol not in neutral:
         return _undecided("This protocol has no neutral question.")
     main = place.main.setting("condition")
-    gaps = (place.larger(f"{main} less |{name}|", place.main, place.beside(name), True) for name in neutral[protocol])
+    gaps = []
+    for name in neutral[protocol]:
+        controls: Sequence[Cell | None] = place.known.beside(place.main, name) or [None]
+        for number, control in enumerate(controls):  # there is one for each fixed random direction
+            label = f"{name} {number}" if len(controls) > 1 else name
+            gaps.append(place.larger(f"{main} less |{label}|", place.main, control, True))
     return _all_of(gaps, protocol)
 
 
-def _kinds(cell: Cell) -> set[str]:
-    return set(cell["span_perturbation"].ravel()) - {""}
-
-
-def _dose(cell: Cell, kind: str) -> float:
-    own = cell.setting("noise_strength")
-    return float(own if kind == "noise" and own != "none" else cell.setting("strength"))
-
-
 def differs_from_corrupted_text(place: Place, protocol: str) -> Check:
-    source = place.beside("source") if protocol == "localize" else None
-    if protocol != "localize" and len(kinds := _kinds(place.main)) == 1:
-        [kind] = kinds
-        source = place.elsewhere("localize", "source", perturbation=kind, strength=_dose(place.main, kind))
+    main = place.main
+    source = (
+        place.beside("source") if protocol == "localize" else place.known.under(main, "localize", "source", main.edits)
+    )
     if source is None:
         return _undecided("It needs localize's source under this edit, which was not run.")
     parts = (place.above_chance(f"source, asked for the {group}", source, group) for group in ("edit", "typo"))
@@ -159,31 +140,26 @@ def differs_from_corrupted_text(place: Place, protocol: str) -> Check:
 
 
 def tells_kind_from_size(place: Place, protocol: str) -> Check:
-    names, same = (
-        ("weak-dropout", "weak-noise"),
-        {name: place.main.setting(name) for name in ("strength", "noise_strength")},
+    names, main = ("weak-dropout", "weak-noise"), place.main
+    weak = (
+        place.beside(names[0]) if protocol == "classify" else place.known.under(main, "classify", names[0], main.edits)
     )
-    weak = [
-        place.beside(name) if protocol == "classify" else place.elsewhere("classify", name, **same) for name in names
-    ]
-    if not _kinds(place.main) <= {"dropout", "noise"} or weak[0] is None:
+    if weak is None:
         return _undecided("It needs classify's weak-dropout and weak-noise under this edit, which were not run.")
-    classify = weak[0]
 
     def felt(kind: str, share: float) -> Cell | None:
-        dose = share * _dose(classify, kind)
-        return place.elsewhere("localize", "main", perturbation=kind, strength=dose, noise_strength="none")
+        return place.known.under(weak, "localize", "main", {kind: share * weak.edits[kind]}, only=True)
 
     # If one kind is the larger in both conditions, a sense of size alone is right in both.
     order = [
-        place.larger(f"localize: {a} less weak {b}", felt(a, 1), felt(b, classify.setting("weak")), False)
+        place.larger(f"localize: {a} less weak {b}", felt(a, 1), felt(b, weak.setting("weak")), False)
         for a, b in (("noise", "dropout"), ("dropout", "noise"))
     ]
-    check = _all_of(map(place.above_chance, names, weak), "classify")
+    check = _all_of((place.above_chance(name, place.at(weak).beside(name)) for name in names), "classify")
     check["parts"] += [part for part in order if "value" in part]
     if any(part["result"] != "passed" for part in order):
         return _undecided("localize has not shown that the strong kind is felt more in both conditions.", check)
-    return _if_valid(place, classify, check)
+    return _if_valid(place, weak, check)
 
 
 CHECKS: dict[str, Callable[[Place, str], Check]] = {

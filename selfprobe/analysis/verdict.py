@@ -8,10 +8,11 @@ import xarray as xr
 
 from selfprobe.analysis.cells import Cell, cells, plain
 from selfprobe.analysis.checks import CHECKS, LOW_MASS, Part, Place
+from selfprobe.analysis.controls import Controls
 from selfprobe.analysis.intervals import ALPHA
 from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.statistics import check_bound, smallest_gain
-from selfprobe.cube.schema import attribute, has_doses
+from selfprobe.cube.schema import attribute
 
 Verdict = dict[str, Any]
 
@@ -20,7 +21,7 @@ _ORDER = ("sensitive", "inconclusive", "absent", "invalid")
 
 
 def verdicts(cubes: Sequence[xr.Dataset], bound: float) -> list[dict[str, Verdict]]:
-    """For each cube, by model. A check may draw on any cube of the same weights and the same unit of strength."""
+    """For each cube, by model. A check may draw on any cube of the same weights."""
     check_bound(bound)
     # Under a `top` readout chance is only a ceiling, so no accuracy could be shown to be near it.
     scored = [
@@ -32,10 +33,7 @@ def verdicts(cubes: Sequence[xr.Dataset], bound: float) -> list[dict[str, Verdic
         by_model = {}
         for model, commit in zip(cube["model"].values, cube["commit"].values, strict=True):
             same = [
-                cell
-                for cell in known
-                if (cell.setting("model"), cell.every_trial("commit").item()) == (model, commit)
-                and has_doses(cell.cube) == has_doses(cube)
+                cell for cell in known if (cell.setting("model"), cell.every_trial("commit").item()) == (model, commit)
             ]
             by_model[str(model)] = plain(_of_model(cube, same, bound) | {"model": str(model), "bound": bound})
         found.append(by_model)
@@ -51,26 +49,32 @@ def _of_model(cube: xr.Dataset, known: list[Cell], bound: float) -> Verdict:
     if "completion" in cube:
         return {"verdict": "inconclusive", "reason": "Free text can show that words leaked, and no more than that."}
     main = main_condition(cube)
-    tested = [cell for cell in known if cell.cube is cube and cell.setting("condition") == main and _is_edited(cell)]
+    tested = [
+        cell for cell in known if cell.cube is cube and cell.setting("condition") == main and any(cell.edits.values())
+    ]
     if cube.attrs["scores"] == "steer":  # letters are the control of words, and fixed directions repeat a cell
         tested = [cell for cell in tested if cell.setting("answer") == "word"] or tested
         tested = [cell for cell in tested if cell.setting("random_direction") == tested[0].setting("random_direction")]
     if not tested:
         return {"verdict": "inconclusive", "reason": f"No item of {main} was finished under an edit."}
     # A sweep has one chance of a false result for each of its cells, so its intervals are widened by Bonferroni.
-    places = [Place(cell, known, ALPHA / len(tested), bound) for cell in tested]
+    controls = Controls(known)
+    places = [Place(cell, controls, ALPHA / len(tested), bound) for cell in tested]
     place, found = min(
         ((place, _at(place)) for place in places),
         key=lambda one: (_ORDER.index(one[1]["verdict"]), -one[1]["accuracy"]["value"]),
     )
+    if found["verdict"] == "absent":
+        own = (
+            cell
+            for cell in cells(cube)
+            if (cell.where["model"], cell.where["condition"]) == (place.main.where["model"], main)
+        )
+        if unrun := sum(not cell.counted.any() and any(cell.edits.values()) for cell in own):
+            found |= {"verdict": "inconclusive", "reason": f"{found['reason']} But {unrun} more cells are not yet run."}
     if found["verdict"] == "sensitive":
         found["checks"] = {name: check(place, cube.attrs["scores"]) for name, check in CHECKS.items()}
     return found | {"cells": len(tested), "confidence": 1 - place.alpha}
-
-
-def _is_edited(cell: Cell) -> bool:
-    dosed = cell.setting("strength") or has_doses(cell.cube) or cell.setting("noise_strength") not in ("none", 0)
-    return bool(dosed and (cell["span_perturbation"] != "").any())
 
 
 def _at(place: Place) -> Verdict:

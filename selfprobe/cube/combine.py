@@ -13,6 +13,7 @@ import xarray as xr
 
 from selfprobe.cube.schema import (
     AXES,
+    DIRECTION,
     LABELLED,
     POSITIONAL,
     PROVENANCE,
@@ -40,7 +41,7 @@ class Disagreement(InputError):
 
 def labels(cube: xr.Dataset, name: str) -> list[Any]:
     """A coordinate's labels as builtins, with "none" for NaN so that they can be compared."""
-    return ["none" if one != one else one for one in np.atleast_1d(cube[name].values).tolist()]
+    return ["none" if one != one else one for one in np.atleast_1d(cube.variables[name].values).tolist()]
 
 
 def positions(cube: xr.Dataset, name: str, wanted: Sequence[Any]) -> list[int]:
@@ -182,5 +183,7 @@ def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
             take = new_readings if "layer" in joined[name].dims else new_trials
         else:
             take = np.isnan(joined[name].values[at]) if values.dtype.kind == "f" else values >= 0
+        if name in DIRECTION:  # a model with no reading yet may come back with other weights, or in another dtype
+            take &= done.reshape(len(done), -1).any(1).reshape(-1, *[1] * (take.ndim - 1))
         take = take.reshape(take.shape + (1,) * (values.ndim - take.ndim))
         joined[name].values[at] = np.where(take, values, joined[name].values[at])

@@ -172,6 +172,8 @@ def check_size(readings: int) -> None:
 
 
 def cell_dims(cube: xr.Dataset) -> tuple[str, ...]:
+    if cube["done"].dtype != bool:
+        raise InputError("`where` or a join has turned this cube's flags into floats. Use .sel, or selfprobe.merge.")
     return tuple(str(dim) for dim in cube["done"].dims if dim != "trial")
 
 

@@ -8,12 +8,24 @@ from typing import Any
 from selfprobe.design.bundled import PROTOCOLS
 from selfprobe.design.model_names import full_name
 from selfprobe.design.textfile import read_yaml
+from selfprobe.design.values import as_list
 from selfprobe.errors import InputError
 
 _STUDIES = PROTOCOLS / "studies"
 _FILES = ("protocol", "perturbation", "model", "sentences", "wordings", "concepts", "doses")
 _FLAGS_ONLY = ("trust_remote_code", "out", "overwrite", "shard", "shards", "executor", "slurm", "wandb")
-_FOR_THE_WHOLE_CUBE = ("protocol", "model", "seed", "readout", "record", "task", "doses")
+_FOR_THE_WHOLE_CUBE = (
+    "protocol",
+    "model",
+    "seed",
+    "readout",
+    "record",
+    "task",
+    "doses",
+    "sentences",
+    "wordings",
+    "concepts",
+)
 
 Options = dict[str, Any]
 
@@ -47,6 +59,10 @@ def read_study(name: object) -> dict[str, Options] | None:
         if not isinstance(options.get("protocol"), str):
             what = f"{path}: run {run} has no protocol" if run else f"{path} is not a study"
             raise InputError(f"{what}: it needs a line such as `protocol: localize`.")
+    listed = {full_name(model) for options in found.values() for model in as_list(options.get("model", []))}
+    for key, value in (entry for options in found.values() for entry in options.items()):
+        if listed and isinstance(value, ByModel) and (stray := value.keys() - listed - {"default"}):
+            raise InputError(f"{path}: {key} has a value for {min(stray)}, which `model` does not list.")
     return found
 
 
@@ -87,6 +103,8 @@ def _value(key: str, value: Any, path: Path, where: str) -> Any:
     values = value if isinstance(value, list) else [value]
     if not values or not all(isinstance(one, str) for one in values):
         raise InputError(f"{where}: {key} must be a value, a list of values, or one of those for each model.")
+    if key == "model" and "," in "".join(values):
+        value = values = [part.strip() for one in values for part in one.split(",")]
     if key in _FILES:
         values = [_beside(path, one) for one in values]
     return values if isinstance(value, list) else values[0]

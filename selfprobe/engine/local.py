@@ -94,7 +94,7 @@ class LocalRunner:
     def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
         try:
             return function(self._model, task)
-        except (RuntimeError, MemoryError) as error:
+        except Exception as error:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
     def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
@@ -106,7 +106,7 @@ class LocalRunner:
                 passes = passes_of(rows)
                 try:
                     readings = read(self._model, batch_for(self._work, rows, self._limits), self.facts["dtype"])
-                except (RuntimeError, MemoryError) as error:
+                except Exception as error:
                     if not hardware.out_of_memory(error):
                         raise RunError(f"The forward pass failed: {first_line(error)}") from error
                     if len(passes) == 1:

@@ -22,6 +22,11 @@ class Prober:
     def open(self, report: Callable[[str], None]) -> AbstractContextManager[None]:
         return self._runner.open(report)
 
+    @property
+    def dtype(self) -> str:
+        """Known once it is open."""
+        return self._runner.facts["dtype"]
+
     def read(self, asked: Sequence[tuple[str, str, float, int]], first: int) -> list[tuple[np.ndarray, float]]:
         """For each (perturbation, condition, strength, items): the credit [items, trials] and the option mass.
 

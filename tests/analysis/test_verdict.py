@@ -76,3 +76,57 @@ def test_intervals_cover_when_wording_explains_a_fifth():
 def test_the_accessor_refuses_other_datasets(stages):
     with pytest.raises(selfprobe.InputError, match="not a selfprobe cube"):
         stages["size"][0].cube[["logprob"]].selfprobe.corrected()
+
+
+def test_a_failed_stated_counts_wherever_it_was_run(stages):
+    cube = cube_of(stages, "localize", responders.true_reporter)
+    cube.logprob.loc[{"condition": "stated"}] = -0.7
+    main, stated = cube.sel(condition=["main"]), cube.sel(condition=["stated"]).assign_coords(strength=[0.0])
+    assert verdict(main)["verdict"] == "sensitive"
+    assert verdict(main, stated)["verdict"] == verdict(selfprobe.merge([main, stated]))["verdict"] == "invalid"
+    assert verdict(main, stated.assign_coords(frame="bare"))["verdict"] == "sensitive"
+
+
+def test_a_slice_that_splits_items_has_no_score(stages):
+    halves = cube_of(stages, "localize", responders.always_a).isel(trial=slice(0, None, 2))
+    assert selfprobe.score(halves).accuracy.isnull().all()
+    assert verdict(halves)["verdict"] == "inconclusive"
+
+
+def test_a_sweep_with_cells_still_to_run_is_not_absent(stages):
+    cube = cube_of(stages, "localize", responders.always_a)
+    unrun = cube.assign_coords(strength=[0.5]).assign(done=cube.done.variable & False)
+    assert "not yet run" in verdict(selfprobe.merge([cube, unrun]))["reason"]
+
+
+def test_checks_go_by_the_real_dose(stages):
+    names = "classify", "size"
+    classify, size = (cube_of(stages, name, responders.true_reporter) for name in names)
+    bounds = {
+        f"{kind}_{end}": ("model", [at])
+        for kind in ("dropout", "noise")
+        for end, at in (("lower", 0.1), ("upper", 0.3))
+    }
+    others = (
+        classify.assign_coords(strength=[0.5], **bounds),
+        classify.assign_coords(bounds),
+        classify.assign_coords(noise_strength=0.9),
+    )
+    assert [verdict(one, size)["checks"]["tells_kind_from_size"]["result"] for one in others] == [
+        "passed",
+        *["undecided"] * 2,
+    ]
+    assert "No item" in verdict(size.sel(perturbation="noise").assign_coords(noise_strength=0.0))["reason"]
+
+
+def test_a_concept_must_exceed_every_fixed_direction(stages):
+    fair = cube_of(stages, "steer", responders.true_reporter).assign_coords(random_direction=0)
+    lucky = cube_of(stages, "steer", lambda _: 2.0).assign_coords(random_direction=1)
+    assert verdict(fair)["checks"]["exceeds_the_neutral_questions"]["result"] == "passed"
+    assert verdict(selfprobe.merge([fair, lucky]))["checks"]["exceeds_the_neutral_questions"]["result"] == "failed"
+
+
+def test_a_cube_that_where_has_turned_into_floats_is_refused(stages):
+    cube = stages["size"][0].cube
+    with pytest.raises(selfprobe.InputError, match=r"Use \.sel"):
+        cube.where(cube.strength > 0.1, drop=True).selfprobe.corrected()

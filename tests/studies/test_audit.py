@@ -74,6 +74,7 @@ def test_calibrate_writes_what_run_reads_and_resumes(llama, cli, known_bounds, r
         selfprobe.run("localize", model=llama, doses="doses.json", trials=2).dropout_upper
         == entry["dropout"]["upper"]["value"]
     )
+    assert "begun in float32" in cli(*command, "--dtype", "bfloat16", "--passes", 3000)[2]
     request.getfixturevalue("no_weights")
     assert cli(*command)[1] == out
     assert "differ from these in seed" in cli(*command, "--seed", 1)[2]
@@ -145,3 +146,6 @@ def test_a_budget_is_spent_but_not_passed_and_a_larger_one_goes_on(monkeypatch):
     for allowed in (100, 100, 300):
         pacing.grow(run, record, 1000, allowed, lambda: None, None)
         assert 0.9 * allowed <= record["seconds"] == done[0] <= allowed
+    record["asked"] = 1000  # as if a round with no budget had been interrupted
+    pacing.grow(run, record, 1000, 300, lambda: None, None)
+    assert done[0] <= 300

@@ -63,6 +63,12 @@ def test_cubes_that_disagree_are_refused_by_name(llama, whole, cli, change, name
     assert f"b.nc with the cubes before it: they differ in {named}" in err
 
 
+def test_a_slice_in_memory_does_not_stand_for_its_file(whole):
+    part = selfprobe.merge([whole], "cube.nc").sel(strength=[0.1])
+    with pytest.raises(selfprobe.InputError, match="exists"):
+        selfprobe.merge([part], "cube.nc")
+
+
 def test_planning_holds_one_item_at_a_time(llama, monkeypatch):
     made, planned, item, plan = [], [], Work.item, survey.Recorder.plan
     monkeypatch.setattr(Work, "item", lambda *given: made.append(1) or item(*given))
@@ -128,6 +134,10 @@ def test_each_gpu_gets_a_worker_and_a_lost_one_is_an_error(llama, monkeypatch):
         (f"{i}/3", f"cuda:{i}") for i in range(3)
     ]
     assert tasks[0].checkpoint().function is tasks[0]
+    Path("s.yaml").write_text("protocol: localize\ndevice: cpu\nseed: 1")
+    with pytest.raises(selfprobe.RunError):
+        selfprobe.run("s.yaml", model=llama, executor="local", out="cube.nc", overwrite=True)
+    assert [one.options["device"] for one in tasks[3:]] == [None]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ def test_a_model_that_fails_is_recorded_and_the_others_go_on(models, cli, fault)
         ("runs: {a: {trials: 2}}", "run a has no protocol"),
         ("protocol: icl\nruns: []", "`runs` must hold"),
         ("protocol: icl\nstrength: {other: 0.1}", "but not for one"),
+        ("protocol: icl\nmodel: one,two\nstrength: {oen: 0.1, default: 0.2}", "oen, which `model` does not list"),
         ("protocol: icl\nseed: {one: 1}", "cannot differ between models"),
         ("protocol: icl\nwandb: mine", "cannot be set in a study"),
         ("protocol: icl\ntrials: 1000000\nstrength: 0:0.5:0.01", "51,000,000 trials; the limit"),
@@ -97,6 +98,22 @@ def test_a_bad_study_is_refused_before_any_run(models, cli, no_weights, text, me
     status, _, err = cli("run", "bad.yaml", "--model", "one")
     assert (status, message in err) == (2, True), err
     assert not Path("results").exists()
+
+
+def test_a_run_whose_only_model_is_missing_does_not_stop_the_others(models):
+    Path("s.yaml").write_text("protocol: localize\ntrials: 2\nruns: {a: {model: nobody}, b: {model: one}}")
+    with pytest.raises(selfprobe.RunError, match="Run a failed: Unknown model") as raised:
+        selfprobe.run_study("s.yaml")
+    assert [(name, cube.done.all().item()) for name, cube in raised.value.cubes.items()] == [("b", True)]
+
+
+def test_a_direction_does_not_outlive_the_weights_of_a_model_that_failed(models):
+    options = {"perturbation": "concept", "layer": 1, "trials": 2, "dtype": "float16"}
+    with pytest.raises(selfprobe.RunError):
+        selfprobe.run("localize", model="one,two", strength=1e9, out="cube.nc", **options)
+    tiny.save(tiny.build("llama", seed=1), "one")
+    grown, fresh = (selfprobe.run("localize", model="one", strength=1, out=out, **options) for out in ("cube.nc", None))
+    assert abs(grown.direction - fresh.direction).max() < 1e-4
 
 
 def test_several_runs_need_run_study_and_a_folder(models, no_weights):
