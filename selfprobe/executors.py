@@ -41,34 +41,41 @@ class Shard:
     threads: int | None
 
     def __call__(self) -> list[str]:
-        import torch
+        # After a remote run, this class is pickled by value, with copies of all that it names. An import is no copy.
+        from selfprobe.executors import run_shard
 
-        from selfprobe.conducting import conduct, ready
-        from selfprobe.filling import Filling
-        from selfprobe.models.kept import Kept
-
-        torch.set_num_threads(self.threads or torch.get_num_threads())
-        try:
-            with ExitStack() as stack:
-                kept, fillings = stack.enter_context(closing(Kept())), []
-                for run in parse_runs(self.protocol, **self.options):
-                    if path := self.paths.get(run.name):
-                        stack.enter_context(storage.claim(path))
-                        fillings.append(ready(run, path, False, kept, stack))
-                # Pre-emption begins with SIGTERM. The job must outlive it, as submitit's signal to requeue may follow.
-                signal.signal(signal.SIGTERM, lambda *_: list(map(Filling.hurry, fillings)))
-                failures = conduct(fillings, None)
-                for filling in fillings:
-                    filling.finish()
-                return failures
-        except (InputError, RunError) as error:
-            return [f"Shard {self.options['shard']} failed: {error}"]
+        return run_shard(self)
 
     def checkpoint(self) -> Any:
         """Called by submitit on pre-emption or a time-out. The same call resumes from the shard's cubes."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
+
+
+def run_shard(shard: Shard) -> list[str]:
+    import torch
+
+    from selfprobe.conducting import conduct, ready
+    from selfprobe.filling import Filling
+    from selfprobe.models.kept import Kept
+
+    torch.set_num_threads(shard.threads or torch.get_num_threads())
+    try:
+        with ExitStack() as stack:
+            kept, fillings = stack.enter_context(closing(Kept())), []
+            for run in parse_runs(shard.protocol, **shard.options):
+                if path := shard.paths.get(run.name):
+                    stack.enter_context(storage.claim(path))
+                    fillings.append(ready(run, path, False, kept, stack))
+            # Pre-emption begins with SIGTERM. The job must outlive it, as submitit's signal to requeue may follow.
+            signal.signal(signal.SIGTERM, lambda *_: list(map(Filling.hurry, fillings)))
+            failures = conduct(fillings, None)
+            for filling in fillings:
+                filling.finish()
+            return failures
+    except (InputError, RunError) as error:
+        return [f"Shard {shard.options['shard']} failed: {error}"]
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ os.environ["NNSIGHT_CONFIG"] = os.devnull
 os.environ.pop("NDIF_API_KEY", None)
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
+if "PYTEST_XDIST_WORKER" in os.environ:  # workers that each took every core would wait on each other
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_runtest_setup(item):

@@ -68,13 +68,14 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     joined = xr.Dataset(coords={name: coordinate(some) for name, some in labelled.items()}, attrs=dict(cubes[-1].attrs))
     joined = joined.assign_coords({name: np.arange(sizes[name]) for name in POSITIONAL if name in sizes})
     joined = joined.assign_coords({name: cubes[0][name].variable for name in settings if name not in dims})
+    room: dict[Any, Any] = {}
     for name, variable in (entry for cube in cubes for entry in cube.variables.items()):
-        if name not in joined.variables:
+        if name not in joined.variables and name not in room:
             own = [str(dim) for dim in variable.dims if dim not in settings]
             if "condition" in own:
                 own[own.index("condition") + 1 : own.index("condition") + 1] = dims[len(AXES) :]
-            values = own, blank([sizes[dim] for dim in own], variable.dtype), variable.attrs
-            (joined.coords if name in cubes[0].coords else joined)[name] = values
+            room[name] = own, blank([sizes[dim] for dim in own], variable.dtype), variable.attrs
+    joined = joined.assign(room).set_coords([name for name in room if name in cubes[0].coords])
     set_attribute(joined, "hashes", _join_hashes(cubes))
     for cube in cubes:
         for index, model in enumerate(labels(cube, "model")):

@@ -224,25 +224,26 @@ def empty(
             raise InputError(f"A setting cannot be called {name!r}, which a cube uses for itself. Rename it.")
     size = {name: len(labels) for name, labels in axes.items()} | dict(sizes)
     shared = tuple(name for name in axes if name not in ("layer", "strength"))
-    cube = xr.Dataset(coords={name: coordinate(labels) for name, labels in axes.items()})
+    variables = {}
     for over, table in ((shared, design), (tuple(axes), readings)):
         for name, (dtype, extra, units, description) in table.items():
             dims = (*over, "trial", *extra)
-            cube[name] = (
+            variables[name] = (
                 dims,
                 blank([size[dim] for dim in dims], dtype),
                 {"units": units, "description": description},
             )
-    cube = cube.assign_coords({name: np.arange(size[name]) for name in POSITIONAL if name in cube.dims})
-    cube = cube.assign_coords({name: coordinate([value]).squeeze() for name, value in fixed.items()})
+    used = {dim for dims, _, _ in variables.values() for dim in dims}
+    coords: dict[str, Any] = {name: coordinate(labels) for name, labels in axes.items()}
+    coords |= {name: np.arange(size[name]) for name in POSITIONAL if name in used}
+    coords |= {name: coordinate([value]).squeeze() for name, value in fixed.items()}
     for name, description in PROVENANCE.items():
-        cube.coords[name] = "model", blank([size["model"]], object), {"description": description}
-    cube.coords["n_layers"] = "model", blank([size["model"]], "int32"), {"description": "The model's layers"}
+        coords[name] = "model", blank([size["model"]], object), {"description": description}
+    coords["n_layers"] = "model", blank([size["model"]], "int32"), {"description": "The model's layers"}
     for name, description in LAYER_FACTS.items():
         values = blank([size["model"], size["layer"]], float if name == "depth" else "int32")
-        cube.coords[name] = ("model", "layer"), values, {"description": description}
-    cube.attrs["format_version"] = FORMAT_VERSION
-    return cube
+        coords[name] = ("model", "layer"), values, {"description": description}
+    return xr.Dataset(variables, coords, {"format_version": FORMAT_VERSION})
 
 
 def with_directions(cube: xr.Dataset, concepts: Sequence[str], layers: Sequence[int], width: int) -> xr.Dataset:
