@@ -1,14 +1,14 @@
 """The four checks that an accuracy above chance must survive. Each is aimed at a way of faking it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from selfprobe.analysis.cells import Cell
 from selfprobe.analysis.controls import Controls
-from selfprobe.analysis.intervals import clusters, korn_graubard
+from selfprobe.analysis.intervals import ALPHA, clusters, korn_graubard
 from selfprobe.analysis.statistics import difference, measured
 
 Part = dict[str, Any]
@@ -58,7 +58,7 @@ class Place:
     def valid(self) -> Part:
         """Whether the model does the form of the task: it answers, and is right when it is told the answer."""
         stated = self.beside("stated")
-        part = self.above_chance("stated", stated)
+        part = replace(self, alpha=ALPHA).above_chance("stated", stated)  # one control, however wide the sweep
         mass = min(float(cell["option_mass"].mean()) for cell in (self.main, stated) if cell)
         if stated:
             passed = part["value"] >= STATED and part["low"] > part["exceed"]
@@ -67,7 +67,7 @@ class Place:
         return part | {"option_mass": mass} | ({"result": "failed"} if mass < LOW_MASS else {})
 
     def at(self, cell: Cell) -> "Place":
-        return Place(cell, self.known, self.alpha, self.bound)
+        return replace(self, main=cell)
 
 
 def _all_of(parts: Iterable[Part], source: str) -> Check:

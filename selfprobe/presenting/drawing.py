@@ -62,8 +62,8 @@ def _bands(curves: Mapping[str, Curve], axes: Axes) -> dict[str, Any]:
             curve.x, curve.low, curve.high, color=style["color"], alpha=max(0.07, 0.3 / (1 + len(curves))), linewidth=0
         )
         [handles[name]] = axes.plot(curve.x, curve.value, linewidth=1.4, **style)
-    if all(isinstance(x, int) for curve in curves.values() for x in curve.x):
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    whole = all(isinstance(x, int) for curve in curves.values() for x in curve.x)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
     return handles
 
 
