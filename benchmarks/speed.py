@@ -109,10 +109,18 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def peak_rate(module: Any) -> float:
-    """FLOPs a second: the best of ten large matrix products."""
-    size = 2048 if module.device.type == "cpu" else 8192
-    matrix = torch.randn(size, size, dtype=module.dtype, device=module.device)
-    return 2 * size**3 / min(timed(lambda: float((matrix @ matrix.T.contiguous())[0, 0]))[0] for _ in range(10))
+    """FLOPs a second: the best of many large matrix products, of three shapes."""
+    rates, scale = [], 1 if module.device.type == "cpu" else 6
+    for rows, inner, columns in ((2000, 576, 1536), (1000, 2048, 4096), (2000, 2000, 2000)):
+        a, b, out = (
+            torch.randn(scale * one, scale * other, dtype=module.dtype, device=module.device)
+            for one, other in ((rows, inner), (columns, inner), (rows, columns))
+        )
+        for _ in range(6):
+            start = time.perf_counter()
+            float(torch.mm(a, b.T, out=out)[0, 0])
+            rates.append(2 * a.numel() * len(b) / (time.perf_counter() - start))
+    return max(rates)
 
 
 def choice_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int, seed: int) -> tuple[float, float]:

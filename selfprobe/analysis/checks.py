@@ -144,6 +144,8 @@ def tells_kind_from_size(place: Place, protocol: str) -> Check:
     weak = (
         place.beside(names[0]) if protocol == "classify" else place.known.under(main, "classify", names[0], main.edits)
     )
+    if main.edits.keys() - {"dropout", "noise"}:
+        return _undecided("It is for dropout and noise, not for this edit.")
     if weak is None:
         return _undecided("It needs classify's weak-dropout and weak-noise under this edit, which were not run.")
 

@@ -55,6 +55,8 @@ class LocalRunner:
         self._model._module.eval()
         try:
             self._prove()
+            if self.facts["device"] == "cpu":
+                hardware.reuse_memory()
             report("running")
             yield
         finally:

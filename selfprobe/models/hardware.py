@@ -1,5 +1,9 @@
 """Choosing a device, a dtype and a batch size."""
 
+import ctypes
+import platform
+from functools import cache
+
 import psutil
 import torch
 
@@ -39,14 +43,24 @@ def device_map(device: str, weight_bytes: int) -> str:
 
 
 def batch_tokens(devices: set[torch.device], width: int, skipping: bool) -> int:
-    """Tokens for one forward pass. A CPU gains nothing past about a thousand, unless they are `skipping`
+    """Tokens for one forward pass. A CPU gains nothing past about two thousand, unless they are `skipping`
     different numbers of layers: each pass then has to compute the clean text once."""
     gpus = [device for device in devices if device.type == "cuda"]
     if not gpus:
-        return 4096 if skipping or any(device.type == "mps" for device in devices) else 1280
+        return 4096 if skipping or any(device.type == "mps" for device in devices) else 2048
     free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
     # The MLP's activations and an edit's int64 draws come to about 100 bytes a channel at their peak.
     return max(1024, min(16384, free // (200 * width)))
+
+
+@cache
+def reuse_memory() -> None:
+    """Have glibc keep freed activations for the next layer. By default it hands them back to the system, and
+    faulting them in again costs about a tenth of a small model's time on a CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
 
 
 def out_of_memory(error: BaseException) -> bool:
