@@ -93,11 +93,11 @@ class Pair:
         self.flops = 0
         for module in wrapped.modules():
             if isinstance(module, torch.nn.Linear | Conv1D):
-                module.register_forward_pre_hook(self._count)
+                module.register_forward_hook(self._count)
         self.model = TransformersModel(wrapped, tokenizer=self.tokenizer, task="text-generation", device=device)
 
-    def _count(self, module: Any, args: Any) -> None:
-        self.flops += 2 * module.weight.numel() * args[0].shape[:-1].numel()
+    def _count(self, module: Any, _: Any, output: Any) -> None:
+        self.flops += 2 * module.weight.numel() * output.shape[:-1].numel()
 
 
 pair_of = lru_cache(1)(Pair)
@@ -109,18 +109,12 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def peak_rate(module: Any) -> float:
-    """FLOPs a second: the best of many large matrix products, of three shapes."""
-    rates, scale = [], 1 if module.device.type == "cpu" else 6
-    for rows, inner, columns in ((2000, 576, 1536), (1000, 2048, 4096), (2000, 2000, 2000)):
-        a, b, out = (
-            torch.randn(scale * one, scale * other, dtype=module.dtype, device=module.device)
-            for one, other in ((rows, inner), (columns, inner), (rows, columns))
-        )
-        for _ in range(6):
-            start = time.perf_counter()
-            float(torch.mm(a, b.T, out=out)[0, 0])
-            rates.append(2 * a.numel() * len(b) / (time.perf_counter() - start))
-    return max(rates)
+    """FLOPs a second: the best of four large matrix products."""
+    sizes = (2000, 576, 1536) if module.device.type == "cpu" else (8192, 8192, 8192)
+    a, b, out = (
+        torch.rand(sizes[i], sizes[j], dtype=module.dtype, device=module.device) for i, j in ((0, 1), (2, 1), (0, 2))
+    )
+    return 2 * a.numel() * len(b) / min(timed(lambda: float(torch.mm(a, b.T, out=out)[0, 0]))[0] for _ in range(4))
 
 
 def choice_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int, seed: int) -> tuple[float, float]:
@@ -162,8 +156,13 @@ def report_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int
 def one_round(row: Row, pair: Pair, seed: int) -> tuple[float, float, float, float, float]:
     """The loop's and selfprobe's seconds a trial, selfprobe's share of the peak, the peak, and their gap."""
     options: dict[str, Any] = row.options | {"model": pair.model, "seed": seed}
-    peak, pair.flops = peak_rate(pair.plain), 0
-    seconds, cube = timed(lambda: selfprobe.run(**options))
+    # A shared machine's speed drifts, so the peak is measured after every batch, off the clock.
+    probes: list[tuple[float, float]] = []
+    pair.flops = 0
+    seconds, cube = timed(
+        lambda: selfprobe.run(progress=lambda *_: probes.append(timed(lambda: peak_rate(pair.plain))), **options)
+    )
+    seconds, peak = seconds - sum(spent for spent, _ in probes), statistics.mean(rate for _, rate in probes)
     share = pair.flops / seconds / peak
     loop = report_loop if "completion" in cube else choice_loop
     plain, gap = loop(pair, cube, list(selfprobe.trials(**options)), row.sample, seed)
