@@ -10,6 +10,7 @@ they begin to differ. Rows are sorted by that layer, so a block runs only the fi
 A Fold is an object, so it cannot travel to NDIF, where rows stay plain.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ def folded(batch: Batch, size: int = 0) -> Batch:
     parents, keepers, starts = _ancestry(batch, depth)
     if starts.mean() < _WORTH_SKIPPING * depth:
         starts[:] = 0
-    # Shorter rows waste less attention, and longer ones copy their ancestors fewer times.
-    size = min(len(tokens), size or max(32, int(positions.max()) // 32 * 16))
+    # A token's wasted attention grows with the row, and its share of the copied ancestors with depth / row.
+    size = min(len(tokens), size or 16 * max(2, math.isqrt(int(positions.max()) // 7)))
     order = np.argsort(starts, kind="stable")
     place = np.argsort(order)
     rows = np.append(order, np.full(-len(order) % size, -1)).reshape(-1, size)
