@@ -106,8 +106,10 @@ def _findings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
             if found := [member for member in members if member[1]["result"] == result]:
                 cell, row = best(found, key=lambda member: member[1]["accuracy"])
                 figure = f"{row['accuracy']:.0%} of {row['n_trials']} trials, where chance is {row['chance']:.0%}"
+                tied = sum(other["accuracy"] == row["accuracy"] for _, other in found) > 1
+                lead = "nowhere more than at" if tied else "most of all at"
                 parts.append(
-                    f"{result} in {len(found)} of {len(members)} cells, most of all at {_name(cell, within)} ({figure})"
+                    f"{result} in {len(found)} of {len(members)} cells, {lead} {_name(cell, within)} ({figure})"
                     if within
                     else f"{result} ({figure})"
                 )
