@@ -59,6 +59,8 @@ class Server:
             raise InputError("NDIF_HOST must be an address that starts with http:// or https://.")
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("NDIF_API_KEY holds characters that no key has. Copy it again.")
+        self._tls = httpx.create_ssl_context()
+        """Made once: nnsight's own polling reads the certificates for each request, at some 40 ms of CPU."""
 
     def check_host(self) -> None:
         try:
@@ -116,19 +118,23 @@ class Server:
 
     def ask(self, job_id: str, name: str) -> tuple[str | None, Any]:
         """A job's state, None if the server does not know it, and its result once it has one."""
-        backend = self._backend("", job_id=job_id)
+        backend, response = self._backend("", job_id=job_id), None
         try:
-            saved = backend()
+            reply = self._request("GET", f"/response/{job_id}")
+            if reply.status_code == 404:
+                return None, None
+            response = backend.parse(reply.raise_for_status().text)
+            saved = backend.handle(response)
         except RemoteError as error:
             raise self._sorted(str(error), name) from None
         except (httpx.HTTPError, OSError, ValidationError) as error:  # the last may be a network's login page
             status = getattr(getattr(error, "response", None), "status_code", 500)
-            if backend.status is not None and status in (403, 404, 410):
+            if response is not None and status in (403, 404, 410):
                 return None, None  # it finished, but its result has expired
             raise ConnectionError(f"no answer from {self.host} ({type(error).__name__})") from None
         except Exception as error:  # unpacking a damaged result can raise anything
             raise PassingFaultError(f"its result could not be read ({type(error).__name__})") from None
-        return backend.status and backend.status.value.lower(), saved and saved["result"]
+        return response.status.value.lower(), saved and saved["result"]
 
     def _backend(self, key: str, **options: Any) -> Any:
         backend = RemoteBackend(key, host=self._url, api_key=self._key, blocking=False, **options)
@@ -137,7 +143,7 @@ class Server:
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         headers = {"ndif-api-key": self._key} if self._key else {}
-        return httpx.request(method, self._url + path, headers=headers, timeout=_TIMEOUT, **options)
+        return httpx.request(method, self._url + path, headers=headers, timeout=_TIMEOUT, verify=self._tls, **options)
 
     def _bad_key(self) -> InputError:
         problem = "did not accept the key" if self._key else "needs a key"

@@ -242,7 +242,7 @@ class RemoteRunner:
                     return job, outcome
             states = {job.state for job in flying}
             self._report("running" if "running" in states else "deploying" if states & _DEPLOYING else "queued")
-            time.sleep(min(max(POLL_SECONDS[0], (time.monotonic() - start) / 20), POLL_SECONDS[1]))
+            time.sleep(min(max(POLL_SECONDS[0], (time.monotonic() - start) / 50), POLL_SECONDS[1]))
 
     def _poll(self, job: Job) -> Any:
         """A job's outcome, if it has one by now."""
