@@ -136,14 +136,14 @@ def test_a_killed_client_collects_its_jobs(server, hosted, monkeypatch):
     with client(hosted) as process:
         ids = wait_for_jobs_in_flight(process)
         process.kill()
-    collected, poll = set(), RemoteBackend.poll
+    collected, handle = set(), RemoteBackend.handle
 
-    def watched(self, tracer=None):
-        result = poll(self, tracer)
+    def watched(self, response):
+        result = handle(self, response)
         collected.update([self.job_id] if result else [])
         return result
 
-    monkeypatch.setattr(RemoteBackend, "poll", watched)
+    monkeypatch.setattr(RemoteBackend, "handle", watched)
     monkeypatch.setattr(jobs, "JOB_TOKENS", 10**6)
     selfprobe.run("localize", model=hosted, trials=40, remote=True, out="cube.nc")
     assert set(ids) <= collected
