@@ -1,13 +1,24 @@
 """The reference: one trial at a time, forward hooks, full logits. It shares no code with selfprobe."""
 
-import torch
+import hashlib
+import json
 
+import numpy as np
+import torch
+from scipy.special import ndtri
+
+SITES = ("embedding", "attn-inner", "attn", "mlp-inner", "mlp", "residual")
+_NAMED = {"both": ("attn", "mlp"), "aiayn": SITES[:5]}
 _NORMED = ("model.layers", "post_attention_layernorm", "post_feedforward_layernorm")
 _USUAL = ("model.layers", "self_attn", "mlp")
 _PATHS = {
     "gemma2": _NORMED,
     "gemma3_text": _NORMED,
     "gemma3": ("model.language_model.layers", *_NORMED[1:]),
+    "gemma4_text": _NORMED,
+    "gemma4": ("model.language_model.layers", *_NORMED[1:]),
+    "granitemoe": ("model.layers", "self_attn", "block_sparse_moe"),
+    "mistral3": ("model.language_model.layers", *_USUAL[1:]),
     "olmo2": _NORMED,
     "olmo3": _NORMED,
     "gpt2": ("transformer.h", "attn", "mlp"),
@@ -24,33 +35,85 @@ _INNER = {
 }
 
 
-def logprobs(module, trial, strength, layers=None, site="both"):
-    """Log-probabilities [tokens, vocabulary] with every edited span multiplied by 1 - strength."""
+def key_of(*parts):
+    return int(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16], 16) // 2
+
+
+def _mix(bits, salt=0):
+    bits = np.atleast_1d(np.asarray(bits, np.uint32))
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x21F0AAAD) ^ np.asarray(salt, np.uint32)
+    bits = (bits ^ (bits >> 15)) * np.uint32(0x735A2D97)
+    return bits ^ (bits >> 15)
+
+
+def draws(key, tokens, layer, site, width):
+    """A span's uniform draws, [tokens, width], in unsigned 32-bit arithmetic."""
+    high, low = divmod(key, 2**32)
+    place = _mix(np.arange(tokens) + 1, layer * 64 + SITES.index(site))
+    first, second = _mix(place ^ np.uint32(low)), _mix(place ^ np.uint32(high), 0x9E3779B9)
+    bits = _mix(first[:, None] ^ _mix(np.arange(width) + 1), second[:, None])
+    return (bits // 512 + 0.5) / 2**23
+
+
+def _perturbed(x, kind, strength, uniform, noise_scale):
+    if kind == "scale":
+        return x * (1 - strength)
+    if kind == "dropout":
+        return torch.where(torch.tensor(uniform >= strength), x / (1 - strength), 0)
+    size = {"matched": x.norm(dim=-1, keepdim=True) / x.shape[-1] ** 0.5, "channel": x.abs()}.get(noise_scale)
+    sigma = strength if noise_scale == "absolute" else size * (strength / (1 - strength)) ** 0.5
+    return x + sigma * torch.tensor(ndtri(uniform), dtype=x.dtype)
+
+
+def _direction(span_key, kind, concept, vector, layer):
+    if kind != "random":
+        return -vector if kind == "flipped" else vector
+    drawn = torch.tensor(ndtri(draws(key_of(span_key, concept), 1, layer, "residual", len(vector))), dtype=vector.dtype)
+    return drawn / drawn.norm() * vector.norm()
+
+
+def logprobs(module, trial, strength, layers=None, site="both", seed=0, noise_scale="matched", direction=None):
+    """Log-probabilities [tokens, vocabulary] under the trial's edits. `direction` is a concept's name and,
+    by layer, what it adds at strength 1."""
     family = module.config.model_type
     stack, attention, mlp = _PATHS.get(family, _USUAL)
     attn_inner, mlp_inner = _INNER.get(family, ("self_attn.o_proj", "mlp.down_proj"))
+    outputs = {"attn": attention, "mlp": mlp, "residual": ""}
+    inputs = {"embedding": "", "attn-inner": attn_inner, "mlp-inner": mlp_inner}
     blocks = module.get_submodule(stack)
-    factor = torch.ones(len(trial["token_ids"]), 1)
-    for span in trial["spans"]:
-        if span["perturbation"]:
-            factor[span["start"] : span["stop"]] = 1 - strength * span["factor"]
 
-    def on_output(_module, _args, output):
-        return (output[0] * factor, *output[1:]) if isinstance(output, tuple) else output * factor
+    def edited(tensor, layer, site):
+        x = tensor.reshape(-1, tensor.shape[-1]).to(torch.float32, copy=True)
+        for ordinal, span in enumerate(trial["spans"]):
+            if not (kind := span["perturbation"]):
+                continue
+            rows, dose = slice(span["start"], span["stop"]), strength * span["factor"]
+            key = key_of(seed, trial["item"], ordinal)
+            if direction:
+                x[rows] += dose * _direction(key, kind, direction[0], direction[1][layer], layer)
+            else:
+                uniform = draws(key, len(x[rows]), layer, site, x.shape[-1])
+                x[rows] = _perturbed(x[rows], kind, dose, uniform, noise_scale)
+        return x.view(tensor.shape).to(tensor.dtype)
 
-    def on_input(_module, args):
-        return (args[0] * factor, *args[1:])
+    def on_output(*where):
+        def hook(_module, _args, output):
+            return (edited(output[0], *where), *output[1:]) if isinstance(output, tuple) else edited(output, *where)
 
-    outputs = {"both": [attention, mlp], "aiayn": [attention, mlp], "attn": [attention], "mlp": [mlp], "residual": [""]}
-    inputs = {"aiayn": [attn_inner, mlp_inner], "attn-inner": [attn_inner], "mlp-inner": [mlp_inner]}
+        return hook
+
+    def on_input(*where):
+        return lambda _module, args: (edited(args[0], *where), *args[1:])
+
     hooks = []
     for layer in range(len(blocks)) if layers is None else layers:
         named = dict(blocks[layer].named_modules())
-        for names in outputs.get(site, []):
-            hooks += [named[name].register_forward_hook(on_output) for name in names.split("|") if name in named]
-        hooks += [named[name].register_forward_pre_hook(on_input) for name in inputs.get(site, [])]
-        if layer == 0 and site in ("aiayn", "embedding"):
-            hooks.append(blocks[0].register_forward_pre_hook(on_input))
+        for one in _NAMED.get(site, [site]):
+            if one in outputs:
+                found = [named[name] for name in outputs[one].split("|") if name in named]
+                hooks += [part.register_forward_hook(on_output(layer, one)) for part in found]
+            elif one != "embedding" or layer == 0:
+                hooks.append(named[inputs[one]].register_forward_pre_hook(on_input(layer, one)))
     try:
         with torch.no_grad():
             return module(torch.tensor([trial["token_ids"]])).logits[0].float().log_softmax(-1)
@@ -59,6 +122,6 @@ def logprobs(module, trial, strength, layers=None, site="both"):
             hook.remove()
 
 
-def option_logprobs(module, trials, strength, layers=None, site="both"):
-    rows = [logprobs(module, one, strength, layers, site)[-1, one["option_token_ids"]] for one in trials]
+def option_logprobs(module, trials, *arguments, **options):
+    rows = [logprobs(module, one, *arguments, **options)[-1, one["option_token_ids"]] for one in trials]
     return torch.stack(rows).numpy()

@@ -17,17 +17,18 @@ SCALE = {"perturbation": "scale", "trials": 4}
 
 
 def compare(module, folder, protocol="localize", layers=None, **options):
-    options = SCALE | options
+    options = {"trials": 4} | options
     layers = layers or {"all": None}
     cube = selfprobe.run(protocol, model=folder, strength=[0, 0.5], layer=list(layers), **options)
     trials = list(selfprobe.trials(protocol, model=folder, **options))
-    site = options.get("site", "both")
+    same = {name: options[name] for name in ("site", "seed", "noise_scale") if name in options}
     for condition in cube.condition.values:
         some = [one for one in trials if one["condition"] == condition]
         for label, chosen in layers.items():
             for strength in (0, 0.5):
                 got = cube.logprob.sel(layer=label, strength=strength, condition=condition)[0, : len(some)]
-                assert_allclose(got, plain.option_logprobs(module, some, strength, chosen, site), atol=1e-4, rtol=0)
+                wanted = plain.option_logprobs(module, some, strength, chosen, **same)
+                assert_allclose(got[:, : wanted.shape[1]], wanted, atol=1e-4, rtol=0)
     assert abs(cube.logprob.diff("strength")).max() > 2e-3, "the edit must matter, or the comparison proves nothing"
     assert min(len(one["token_ids"]) for one in trials) > 2 * tiny.WINDOW
     return cube
@@ -47,9 +48,30 @@ def test_each_aiayn_site_alone(llama, site):
     compare(tiny.build("llama"), llama, site=site)
 
 
-@pytest.mark.parametrize("protocol", ["localize", "detect"])
+@pytest.mark.parametrize("protocol", ["localize", "detect", "classify", "icl"])
 def test_every_condition(llama, protocol):
-    compare(tiny.build("llama"), llama, protocol, condition="all")
+    compare(tiny.build("llama"), llama, protocol, condition="all", seed=5)
+
+
+@pytest.mark.parametrize("family", ["llama", "olmo2"])
+@pytest.mark.parametrize("kind", ["scale", "matched", "absolute", "channel"])
+def test_each_perturbation_besides_dropout(folder_of, family, kind):
+    options = {"perturbation": "scale"} if kind == "scale" else {"perturbation": "noise", "noise_scale": kind}
+    compare(tiny.build(family), folder_of(family), site="aiayn", **options)
+
+
+@pytest.mark.parametrize("family", ["llama", "olmo2"])
+@pytest.mark.parametrize("task", ["identify", "choice"])
+def test_a_direction_its_opposite_and_a_random_one(folder_of, family, task):
+    options = {"model": folder_of(family), "task": task, "trials": 4, "condition": "concept,flipped,random"}
+    cube = selfprobe.run("steer", strength=0.5, layer="0-1", **options).squeeze(["model", "layer", "strength"])
+    module = tiny.build(family)
+    for trial in selfprobe.trials("steer", **options):
+        vectors = (cube.direction * cube.token_norm).sel(direction_concept=trial["group"])
+        direction = trial["group"], torch.tensor(vectors.values)
+        [wanted] = plain.option_logprobs(module, [trial], 0.5, [0, 1], "residual", direction=direction)
+        assert_allclose(cube.logprob.sel(condition=trial["condition"], trial=trial["trial"]), wanted, atol=1e-4)
+    assert abs(cube.logprob.diff("condition")).max(["trial", "option"]).min() > 0.01
 
 
 def test_twenty_six_different_sentences(llama):
