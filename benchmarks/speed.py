@@ -22,13 +22,15 @@ from typing import Any
 import numpy as np
 import torch
 from nnsight import TransformersModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 import loops
 import selfprobe
 from selfprobe.design.perturbations import gaussian
-from selfprobe.engine.randomness import uniform
+from selfprobe.engine.traced.randomness import uniform
+from selfprobe.gpucheck.loop import forced_choice
+from selfprobe.gpucheck.models import SHAPES, random_model, tokenizer
 from selfprobe.hashing import number
 
 SMALL, LARGE, GPT2 = (
@@ -36,7 +38,6 @@ SMALL, LARGE, GPT2 = (
     "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "openai-community/gpt2",
 )
-SHAPES = {"1B": (2048, 8192, 16), "8B": (4096, 14336, 32)}
 SWEEP: dict[str, Any] = {"protocol": "localize", "strength": [0.1, 0.2, 0.3, 0.4, 0.5], "trials": 64}
 
 
@@ -81,13 +82,10 @@ class Pair:
     """One set of weights under two sets of modules, since nnsight's instruments would slow the loop."""
 
     def __init__(self, name: str, device: str) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(SMALL if name in SHAPES else name)
         if name in SHAPES:
-            shape = dict(zip(("hidden_size", "intermediate_size", "num_hidden_layers"), SHAPES[name], strict=True))
-            config = LlamaConfig(vocab_size=128256, num_attention_heads=32, num_key_value_heads=8, **shape)
-            with torch.device(device):
-                self.plain = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+            self.tokenizer, self.plain = tokenizer(), random_model(name, device, torch.bfloat16)
         else:
+            self.tokenizer = AutoTokenizer.from_pretrained(name)
             self.plain = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
         wrapped = copy.deepcopy(self.plain, {id(one): one for one in self.plain.parameters()})
         self.flops = 0
@@ -123,9 +121,9 @@ def choice_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int
         (one, float(strength), layer) for one in trials for strength in cube.strength for layer in cube.layer.values
     ]
     chosen = random.Random(seed).sample(every, min(sample, len(every)))
-    seconds, _ = timed(lambda: [loops.forced_choice(pair.plain, *one) for one in chosen])
+    seconds, _ = timed(lambda: [forced_choice(pair.plain, *one) for one in chosen])
     gaps = [
-        loops.forced_choice(pair.plain, one, strength, layer, seed).numpy()
+        forced_choice(pair.plain, one, strength, layer, seed).numpy()
         - cube.logprob.sel(strength=strength, layer=layer, condition=one["condition"], trial=one["trial"]).values
         for one, strength, layer in chosen[: max(1, sample // 8)]
     ]

@@ -30,11 +30,12 @@ if TYPE_CHECKING:
     from selfprobe.design.trial import assistant as assistant
     from selfprobe.design.trial import user as user
     from selfprobe.downloading import download as download
-    from selfprobe.engine.edits import apply_edits as apply_edits
+    from selfprobe.engine.traced.edits import apply_edits as apply_edits
     from selfprobe.errors import InputError as InputError
     from selfprobe.errors import RunError as RunError
     from selfprobe.experiment import run as run
     from selfprobe.experiment import run_study as run_study
+    from selfprobe.gpucheck.command import check_gpu as check_gpu
     from selfprobe.listing import catalog as catalog
     from selfprobe.merging import merge as merge
     from selfprobe.presenting.exporting import export as export
@@ -63,9 +64,10 @@ _MODULES = {
     "design.protocols": ["protocol"],
     "design.settings": ["Settings", "Text"],
     "design.trial": ["Edit", "Report", "Span", "Trial", "assistant", "user"],
-    "engine.edits": ["apply_edits"],
+    "engine.traced.edits": ["apply_edits"],
     "errors": ["InputError", "RunError"],
     "experiment": ["run", "run_study"],
+    "gpucheck.command": ["check_gpu"],
     "listing": ["catalog"],
     "preview": ["batches", "estimate", "trials"],
 }

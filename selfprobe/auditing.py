@@ -20,6 +20,7 @@ from selfprobe.design.textfile import read_json
 from selfprobe.design.values import numbers
 from selfprobe.errors import InputError, RunError
 from selfprobe.pacing import Progress
+from selfprobe.preview import sizes_of
 
 if TYPE_CHECKING:
     from selfprobe.models.kept import Kept
@@ -30,6 +31,7 @@ TRIALS = 400
 FALLBACK_DOSE = 0.2
 _WEAK = 0.25
 _CALIBRATION_SHARE = 0.15
+_CALIBRATION_PASSES = PASSES // 2
 _SILENT = 0.05
 """With less of its probability on the options in every cell, a model will not be valid however long it runs."""
 
@@ -63,6 +65,25 @@ def stage_request(name: str, dose: float, options: dict[str, Any]) -> Request:
     return parse(STAGES[name].protocol, **(options | {"strength": strength} | STAGES[name].options))
 
 
+def _sizes(dose: float | None, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A stage that the model cannot be given is left out, as the audit would leave it out."""
+    from selfprobe.models.kept import Kept
+
+    requests = {name: stage_request(name, dose or FALLBACK_DOSE, options) for name in STAGES}
+    if dose is None:
+        search = {"condition": "main,topic", "strength": FALLBACK_DOSE, "trials": _CALIBRATION_PASSES // 2}
+        requests = {"calibrate": parse("localize", **(options | search))} | requests
+    kept, sizes = Kept(), {}
+    for name, request in requests.items():
+        try:
+            [sizes[name]] = sizes_of(name, request, kept)
+        except InputError as error:
+            if name in ("calibrate", "localize"):
+                raise
+            log.warning("Leaving out %s. %s", name, error)
+    return sizes
+
+
 def audit(
     model: Any = None,
     *,
@@ -77,11 +98,13 @@ def audit(
     dtype: str | None = None,
     batch_size: int | None = None,
     trust_remote_code: bool = False,
+    dry_run: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Audit one model into the folder `out`, and return what it writes to verdict.json. The same call resumes.
 
     `budget` is in minutes, over all calls; `trials` is the most for a cell. `strength` fixes the dose.
+    With `dry_run`, nothing is run or written, and each stage's greatest size is returned, as `estimate` gives it.
     """
     where = {
         "remote": remote,
@@ -96,6 +119,8 @@ def audit(
     dose, *others = [None] if strength is None else numbers(strength, "strength")
     if len(first.models) > 1 or others or (dose is not None and not 0 < dose < 1):
         raise InputError("An audit takes one model, and at most one strength, above 0 and below 1.")
+    if dry_run:
+        return _sizes(dose, options)
     name = first.models[0] if isinstance(first.models[0], str) else "model"
     folder = storage.output(out or Path("results", "audit-" + re.sub(r"[^\w.-]+", "-", Path(name).name)))
     with ExitStack() as stack:
@@ -104,7 +129,9 @@ def audit(
 
         kept = stack.enter_context(closing(Kept()))
         work = Audit(folder, options, first, dose, kept, progress)
-        work.choose_dose(Calibration.of(model, None, PASSES // 2, seed, where | {"perturbation": "dropout"}), seconds)
+        work.choose_dose(
+            Calibration.of(model, None, _CALIBRATION_PASSES, seed, where | {"perturbation": "dropout"}), seconds
+        )
         work.run(seconds)
         found = work.conclude(bound)
     log.warning("The report is %s.", folder / "report.html")

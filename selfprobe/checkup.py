@@ -7,9 +7,9 @@ from typing import Any
 import psutil
 import torch
 
-from selfprobe.design.model_names import SHORT_NAMES
 from selfprobe.design.request import REMOTE_MODEL
-from selfprobe.engine.ndif import Server
+from selfprobe.engine.ndif import preflight
+from selfprobe.engine.ndif.client import Deployment, Server
 from selfprobe.errors import InputError
 from selfprobe.models import hardware
 from selfprobe.models.source import resolve
@@ -48,20 +48,34 @@ def _describe(model: str) -> str:
 
 
 def _remote_checks(model: str) -> Iterator[Check]:
-    def host() -> str:
-        Server().check_host()
-        return f"{Server().host} answers"
+    try:
+        server = Server()
+        server.check_host()
+    except InputError as error:
+        yield {"name": "NDIF host", "ok": False, "detail": str(error)}
+        return
+    yield _check("NDIF host", lambda: f"{server.host} answers")
+    yield _check("NDIF key", lambda: _describe_key(server))
+    yield _check("NDIF versions", lambda: preflight.check_versions(server))
+    yield _check("deployed", lambda: "\n".join(map(_describe_deployment, server.deployments())) or "none")
+    yield _check("model", lambda: _describe_prospects(server, model))
 
-    def key() -> str:
-        Server().check_key()
-        return "accepted, or not needed"
 
-    reached = _check("NDIF host", host)
-    yield reached
-    if reached["ok"]:
-        yield _check("NDIF key", key)
-        deployed = Server().deployments()
-        listed = "\n".join(f"{one.model} ({one.dtype}, {one.state.lower()})" for one in deployed)
-        yield _check("deployed", lambda: listed or "none")
-        here = SHORT_NAMES.get(model, model) in {one.model for one in deployed}
-        yield _check("model", lambda: f"{model} is " + ("deployed" if here else "not deployed; a run will ask for it"))
+def _describe_key(server: Server) -> str:
+    server.check_key()
+    return "accepted; its jobs run in the sandbox" if server.sandboxes() else "accepted, or not needed"
+
+
+def _describe_deployment(one: Deployment) -> str:
+    spread = f"split by layers over {one.gpus} GPUs" if one.split_by_layers else f"tensor-parallel on {one.gpus} GPUs"
+    facts = [one.dtype, one.state, "pinned" if one.pinned else "", spread if one.gpus > 1 else ""]
+    return f"{one.model} ({', '.join(filter(None, facts))})"
+
+
+def _describe_prospects(server: Server, model: str) -> str:
+    source = resolve(model, trust_remote_code=False, needs_weights=False)
+    if warning := preflight.check_model(server, source, "auto"):
+        return warning
+    return f"{model} is " + (
+        "deployed" if server.deployment_of(source.hub_id) else "not deployed; a run will ask for it"
+    )

@@ -29,6 +29,7 @@ EXECUTORS = ("local", "slurm")
 POLL_SECONDS = 1.0
 _SLURM = {"time": 24 * 60, "job_name": "selfprobe"}
 _REQUEUES = 100
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass
@@ -39,6 +40,8 @@ class Shard:
     options: dict[str, Any]
     paths: dict[str, Path]
     threads: int | None
+    environment: dict[str, str | None]
+    """Variables to set, or with None to unset, before the worker first looks for a GPU."""
 
     def __call__(self) -> list[str]:
         # After a remote run, this class is pickled by value, with copies of all that it names. An import is no copy.
@@ -54,6 +57,10 @@ class Shard:
 
 
 def run_shard(shard: Shard) -> list[str]:
+    for name, value in shard.environment.items():
+        os.environ.pop(name, None)
+        if value is not None:
+            os.environ[name] = value
     import torch
 
     from selfprobe.conducting import conduct, ready
@@ -108,11 +115,13 @@ class Farm:
         items = max(work.count(arm) for filling in fillings for work in filling.works for arm in work.arms)
         count = min(items, self.shards or (8 if self.kind == "slurm" else gpus or 1))
         threads = max(1, torch.get_num_threads() // count) if self.kind == "local" else None
+        # submitit's local executor hides every GPU from its workers.
+        environment = {_VISIBLE_GPUS: os.environ.get(_VISIBLE_GPUS)} if self.kind == "local" else {}
         tasks = []
         for index in range(count):
             own = {"shard": f"{index}/{count}"} | ({"device": f"cuda:{index % gpus}"} if gpus else {})
             paths = [(folder / f"{index}-of-{count}.nc").absolute() for folder in folders]
-            tasks.append(Shard(str(protocol), options | own, dict(zip(runs, paths, strict=True)), threads))
+            tasks.append(Shard(str(protocol), options | own, dict(zip(runs, paths, strict=True)), threads, environment))
             for filling, path in zip(fillings, paths, strict=True):
                 path.parent.mkdir(exist_ok=True)
                 storage.save(filling.cube, path)

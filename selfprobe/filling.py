@@ -12,7 +12,7 @@ import xarray as xr
 
 from selfprobe.analysis.scores import score
 from selfprobe.cube import storage
-from selfprobe.cube.combine import note_failure, record_provenance
+from selfprobe.cube.combine import add_notes, note_failure, record_provenance
 from selfprobe.cube.recorder import Recorder
 from selfprobe.cube.schema import attribute, set_attribute
 from selfprobe.engine.facts import as_arrays
@@ -107,6 +107,9 @@ class Filling:
     def _run_model(self, work: Work, runner: Runner, recorder: Recorder) -> None:
         with runner.open(self._tally.report):
             record_provenance(self.cube, work.source.label, {"versions": versions(), **runner.facts})
+            add_notes(self.cube, work.source.label, runner.notes)
+            for note in runner.notes:
+                log.warning("%s: %s", work.source.label, note)
             _find_directions(work, runner, recorder)
             # A NaN crosses a mask, so it spoils the other passes of its row. Those get a second chance.
             if self._sweep(work, runner, recorder, alone=False) and (

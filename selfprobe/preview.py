@@ -3,13 +3,16 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from selfprobe.design.protocols import Protocol
-from selfprobe.design.request import Run, parse, parse_runs
+from selfprobe.design.request import Request, Run, parse, parse_runs
 from selfprobe.errors import InputError
+
+if TYPE_CHECKING:
+    from selfprobe.models.kept import Kept
 
 Name = str | os.PathLike[str] | Protocol
 
@@ -35,35 +38,44 @@ def _works(runs: list[Run]) -> Iterator[tuple[Run, list[Any]]]:
 
 
 def estimate(protocol: Name, **options: Any) -> list[dict[str, Any]]:
-    """For each run and model, the trials, tokens and NDIF jobs of `run(protocol, **options)` from scratch."""
+    """For each run and model, the trials, tokens and NDIF jobs of `run(protocol, **options)` from scratch.
+
+    A remote run also has `socket_bytes`, which cross the sandbox's socket under an ordinary key if the server
+    computes in `server_dtype`.
+    """
     runs = parse_runs(protocol, **options)
-    from selfprobe.survey import planned_cube
+    from selfprobe.models.kept import Kept
 
-    sizes = []
-    for run, works in _works(runs):
-        cube = planned_cube(works[0].request, works)
-        sizes += [{"run": run.name, "model": work.source.label} | _size(work, cube) for work in works]
-    return sizes
+    kept = Kept()
+    return [size for run in runs for request in run.requests for size in sizes_of(run.name, request, kept)]
 
 
-def _size(work: Any, cube: xr.Dataset) -> dict[str, int]:
+def sizes_of(name: str, request: Request, kept: "Kept") -> list[dict[str, Any]]:
+    from selfprobe.survey import planned_cube, prepare
+
+    works = prepare(request, False, kept)
+    cube = planned_cube(request, works)
+    return [{"run": name, "model": work.source.label} | _size(work, cube) for work in works]
+
+
+def _size(work: Any, cube: xr.Dataset) -> dict[str, Any]:
     from selfprobe.cube.recorder import Recorder
-    from selfprobe.engine import jobs
     from selfprobe.engine.batcher import batches_of, computed_tokens
+    from selfprobe.engine.ndif.estimate import Estimate
 
     size = dict.fromkeys(("trials", "passes", "prompt_tokens", "tokens"), 0)
-    limits, room, count = jobs.first_limits(work, shares=True), 0, 1  # the first job is the proof
-    count += any(work.concepts[name].layer is None for name in work.directions.needed)
+    ndif, remote = Estimate(work), work.request.where.remote
     for chunk in work.chunks(Recorder(cube, work.request, work.source.label, work.layers).pending):
         size["trials"] += sum(map(len, chunk.values()))
         size["passes"] += len(chunk)
         size["prompt_tokens"] += sum(len(one.tokens) * len(slots) for one, slots in chunk.items())
-        for rows in batches_of(work, chunk, limits):
-            if room <= 0:
-                room, count = jobs.JOB_TOKENS, count + 1
-            room -= computed_tokens(work, rows)
+        for rows in batches_of(work, chunk, ndif.limits):
             size["tokens"] += computed_tokens(work, rows)
-    return size | {"jobs": count if work.request.where.remote else 0}
+            if remote:
+                ndif.add(rows)
+    if not remote:
+        return size | {"jobs": 0}
+    return size | {"jobs": ndif.jobs, "socket_bytes": ndif.socket_bytes, "server_dtype": ndif.dtype}
 
 
 def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[dict[str, Any]]:
@@ -96,4 +108,4 @@ def batches(protocol: Name, *, batch_size: int = 8, **options: Any) -> Iterator[
         rows = [[(work.to_pass(arm.settings, item.number, one, layers, strength), 0)] for item, one in some]
         batch = lay_out(rows, work.source.layout, (), work.directions.vector)
         described = [describe(work, arm, item, one, number) for number, (item, one) in enumerate(some, start)]
-        yield batch | {"inputs": {"input_ids": torch.tensor(batch["tokens"])}, "trials": described}
+        yield {**batch, "inputs": {"input_ids": torch.tensor(batch["tokens"])}, "trials": described}

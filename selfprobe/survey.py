@@ -10,7 +10,7 @@ from typing import Any
 import xarray as xr
 
 from selfprobe.cube import schema
-from selfprobe.cube.combine import record_provenance
+from selfprobe.cube.combine import add_notes, record_provenance
 from selfprobe.cube.recorder import Recorder
 from selfprobe.design.request import Request, Run
 from selfprobe.design.settings import label
@@ -19,6 +19,7 @@ from selfprobe.engine.facts import design_facts
 from selfprobe.engine.work import Work
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
+from selfprobe.models.corrections import corrections
 from selfprobe.models.kept import Kept
 
 log = logging.getLogger(__name__)
@@ -98,8 +99,22 @@ def planned_cube(request: Request, works: Sequence[Work]) -> xr.Dataset:
     schema.set_attribute(cube, "conditions", protocol.conditions)
     schema.set_attribute(cube, "hashes", {k: v for work in works for k, v in sorted(work.hashes.items())})
     schema.set_attribute(cube, "tokens", {})
+    for work in works:
+        _note_model(cube, work)
     _note_surprises(request, works[0])
     return cube
+
+
+def _note_model(cube: xr.Dataset, work: Work) -> None:
+    model, chat = work.source.label, work.encoder.chat
+    schema.set_by_model(cube, "corrections", model, corrections(work.source, chat, work.reports))
+    if chat.closes_thinking():
+        add_notes(cube, model, ["Its template opens a think block in every reply, which was closed, empty."])
+    reusing = work.source.layout["reusing_layers"]
+    deaf_from = work.depth - reusing - 1
+    if reusing and not work.reports and any(chosen[0] >= deaf_from for chosen in work.layers.values()):
+        note = f"Its last {reusing} layers reuse earlier keys and values, so from layer {deaf_from} on, "
+        add_notes(cube, model, [note + "an edit of a sentence cannot reach the answer."])
 
 
 def _fits(facts: dict[str, Any], sizes: dict[str, int]) -> None:
@@ -146,6 +161,7 @@ def default_name(run: Run, cube: xr.Dataset) -> str:
     else:
         parts = [{name: cube[name].values.tolist() for name in (*schema.AXES, "commit")}, cube.sizes["trial"]]
         parts += [cube.attrs[name] for name in ("seed", "settings", "hashes")]
+    parts += [cube.attrs["corrections"]] if "corrections" in cube.attrs else []
     shard = "" if first.shard == (0, 1) else "-{}-of-{}".format(*first.shard)
     return f"{run.name}-{digest(parts, first.where.remote, first.where.dtype)[:10]}{shard}.nc"
 

@@ -29,7 +29,7 @@ def log_cubes(project: str, cubes: dict[str, xr.Dataset]) -> list[str]:
     import wandb
 
     options: dict[str, Any] = {"project": project, "settings": wandb.Settings(silent=True)}
-    if "WANDB_MODE" not in os.environ and not wandb.api.api_key:
+    if "WANDB_MODE" not in os.environ and not wandb.login(prompt=False, verify=False):
         log.warning("You are not logged in to wandb, so its copy stays in ./wandb. `wandb sync` can send it later.")
         options["mode"] = "offline"
     try:

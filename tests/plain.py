@@ -16,6 +16,7 @@ _PATHS = {
     "gemma3_text": _NORMED,
     "gemma3": ("model.language_model.layers", *_NORMED[1:]),
     "gemma4_text": _NORMED,
+    "gemma4_unified_text": _NORMED,
     "gemma4": ("model.language_model.layers", *_NORMED[1:]),
     "granitemoe": ("model.layers", "self_attn", "block_sparse_moe"),
     "mistral3": ("model.language_model.layers", *_USUAL[1:]),

@@ -1,5 +1,6 @@
 """Tiny random models of many families, with a tokenizer trained on the project's own text."""
 
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from string import ascii_uppercase
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
 ROOT = Path(__file__).parents[1]
 TEMPLATE = (
@@ -17,6 +18,26 @@ TEMPLATE = (
 WINDOW = 24
 _LLAMA = {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
 _MIXED = {"sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]}
+_GRANITE = _LLAMA | {
+    "residual_multiplier": 0.22,
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.2,
+    "logits_scaling": 0.7,
+}
+_GEMMA_4 = _LLAMA | {
+    "sliding_window": WINDOW,
+    "layer_types": ["sliding_attention", "sliding_attention", "full_attention"],
+    "global_head_dim": 16,
+    "hidden_size_per_layer_input": 0,
+    "final_logit_softcapping": 3.0,
+}
+_SCALED_ROPE = {
+    "rope_type": "yarn",
+    "rope_theta": 1e4,
+    "factor": 64.0,
+    "original_max_position_embeddings": 16,
+    "llama_4_scaling_beta": 0.1,
+}
 FAMILIES = {
     "llama": _LLAMA,
     "qwen2": _LLAMA | _MIXED | {"use_sliding_window": True},
@@ -29,6 +50,32 @@ FAMILIES = {
     "gpt2": {},
     "gpt_neo": {"attention_types": [[["local", "global", "local"], 1]], "window_size": WINDOW},
     "gpt_neox": {"intermediate_size": 48},
+    "granite": _GRANITE,
+    "granitemoe": _GRANITE | {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "smollm3": _LLAMA | {"no_rope_layer_interval": 2},
+    "ministral3": _LLAMA | {"rope_parameters": _SCALED_ROPE},
+    "mistral3": _LLAMA,
+    "gemma4_text": _GEMMA_4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 2},
+    "gemma4_unified_text": _GEMMA_4,
+    "gemma4 with experts": _GEMMA_4
+    | {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 16},
+    "gemma4 of the E series": _GEMMA_4
+    | {
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 6400,
+        "num_kv_shared_layers": 1,
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "sliding_attention", "full_attention", "full_attention"],
+    },
+}
+"""A name with a space is a variant of gemma4_text inside the wrapper that released checkpoints have."""
+_VISION = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 28,
+    "patch_size": 14,
 }
 
 
@@ -57,10 +104,15 @@ def tokenizer(template=TEMPLATE):
     )
 
 
+@cache
+def _vocabulary():
+    return len(tokenizer())
+
+
 def config(family, **changes):
     """Weights are drawn large, so that a misplaced edit or mask moves the logits far past 1e-4."""
     common = {
-        "vocab_size": len(tokenizer()),
+        "vocab_size": _vocabulary(),
         "hidden_size": 32,
         "num_hidden_layers": 3,
         "num_attention_heads": 4,
@@ -72,18 +124,32 @@ def config(family, **changes):
     }
     if family == "gpt_neo":
         common["num_layers"] = common.pop("num_hidden_layers")
-    return AutoConfig.for_model(family, **(common | FAMILIES.get(family, {}) | changes))
+    settings = common | FAMILIES.get(family, {}) | changes
+    if family == "mistral3":
+        text, vision = settings | {"model_type": "mistral"}, _VISION | {"model_type": "pixtral"}
+        return AutoConfig.for_model(family, text_config=text, vision_config=vision, initializer_range=0.2)
+    if family.startswith("gemma4 "):
+        return AutoConfig.for_model("gemma4", text_config=settings, initializer_range=0.2)
+    return AutoConfig.for_model(family, **settings)
 
 
 def build(family, seed=0, **changes):
     torch.manual_seed(seed)
     eager = {"attn_implementation": "eager"} if family == "gemma2" else {}
-    return AutoModelForCausalLM.from_config(config(family, **changes), **eager).eval()
+    loader = AutoModelForImageTextToText if family == "mistral3" else AutoModelForCausalLM
+    module = loader.from_config(config(family, **changes), **eager).eval()
+    for name, scalar in module.named_buffers():
+        if name.endswith("layer_scalar"):  # 1 in a fresh model, and far from it in a trained one
+            scalar.uniform_(0.3, 0.9)
+    return module
 
 
 def save(module, folder, template=TEMPLATE):
     module.save_pretrained(folder)
     tokenizer(template).save_pretrained(folder)
+    if getattr(getattr(module, "config", None), "model_type", None) == "mistral3":  # NDIF loads it with a processor
+        processor = {"processor_class": "PixtralProcessor", "image_processor_type": "PixtralImageProcessor"}
+        Path(folder, "preprocessor_config.json").write_text(json.dumps(processor))
     return str(folder)
 
 

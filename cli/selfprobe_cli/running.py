@@ -15,6 +15,7 @@ from selfprobe_cli.options import (
     Condition,
     Device,
     Doses,
+    DryRun,
     Dtype,
     Json,
     Layer,
@@ -71,7 +72,7 @@ def run(
     shards: Annotated[int | None, Option(help="The executor's shards.  [default: 8 on Slurm]")] = None,
     slurm: Annotated[Many, Option(help="An option of sbatch, such as partition=gpu.", metavar="KEY=VALUE")] = None,
     wandb: Annotated[str | None, Option(help="Also log to Weights & Biases.", metavar="PROJECT")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only count the trials, tokens and jobs.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Run a protocol, print what was found, and write a cube."""
@@ -80,9 +81,7 @@ def run(
         sizes = selfprobe.estimate(
             protocol, **{k: v for k, v in options.items() if k not in ("executor", "shards", "wandb")}
         )
-        headers = ["run", "model", "trials", "distinct passes", "prompt tokens", "tokens computed", "NDIF jobs"]
-        rows = ([f"{n:,}" if isinstance(n, int) else n for n in one.values()] for one in sizes)
-        return print(json.dumps(sizes)) if as_json else tables.table(headers, rows)
+        return print(json.dumps(sizes)) if as_json else tables.sizes(sizes)
     options |= {"slurm": dict(pairs(slurm, "--slurm", "partition=gpu")), "overwrite": overwrite}
     try:
         with terminal.progress() as progress:
@@ -176,9 +175,13 @@ def audit(
     dtype: Dtype = None,
     batch_size: BatchSize = None,
     trust_remote_code: Trust = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Calibrate, run every protocol with its controls, and write the cubes, verdict.json and report.html."""
+    if dry_run:
+        sizes = list(selfprobe.audit(dry_run=True, **arguments(context.params)).values())
+        return print(json.dumps(sizes)) if as_json else tables.sizes(sizes)
     with terminal.progress() as progress:
         found = selfprobe.audit(out=out, progress=progress, **arguments(context.params))
     print(json.dumps(found)) if as_json else findings.verdicts(found)
@@ -208,3 +211,16 @@ def doctor(
             state = "ok    " if check["ok"] else "FAILED"
             terminal.say(f"{state} {check['name']}: {check['detail']}", "" if check["ok"] else "red")
     raise typer.Exit(0 if all(check["ok"] for check in checks) else 1)
+
+
+@commands.command("check-gpu")
+def check_gpu(device: Device = None, as_json: Json = False) -> None:
+    """Try all that only a GPU can show, on random models, in 10 minutes. The exit status is 1 if a check fails."""
+    rows: list[dict[str, str]] = []
+    for row in selfprobe.check_gpu(device or "auto"):
+        if not as_json:
+            tables.markdown_row(row.values(), None if rows else ["Check", "Result", "Detail"])
+        rows.append(row)
+    if as_json:
+        print(json.dumps(rows))
+    raise typer.Exit(any(row["result"] == "FAILED" for row in rows))

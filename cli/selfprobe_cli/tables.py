@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
+from rich import box, filesize
 from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
@@ -25,6 +25,30 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], wrap: bool =
     lines = out.render(grid, out.options if wrap else out.options.update_width(10_000))
     out.print(Segments(lines), crop=False)
     out.print()
+
+
+def markdown_row(cells: Iterable[str], headers: Sequence[str] | None) -> None:
+    """A line of a table to paste into a bug report, after its `headers` if it is the first."""
+    for line in [headers, ["---"] * len(headers), cells] if headers else [cells]:
+        say("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |")
+
+
+def sizes(found: Sequence[Mapping[str, Any]]) -> None:
+    """A dry run's counts."""
+    counts = {
+        "trials": "trials",
+        "passes": "distinct passes",
+        "prompt_tokens": "prompt tokens",
+        "tokens": "tokens computed",
+        "jobs": "NDIF jobs",
+    }
+    headers = ["run", "model", *counts.values()]
+    rows = [[one["run"], one["model"], *(f"{one[name]:,}" for name in counts)] for one in found]
+    if any("socket_bytes" in one for one in found):
+        headers.append("sandbox's socket")
+        for row, one in zip(rows, found, strict=True):
+            row.append(f"{filesize.decimal(one['socket_bytes'])} in {one['server_dtype']}" if one["jobs"] else "-")
+    table(headers, rows)
 
 
 def _figure(value: float | None, form: str) -> str:

@@ -13,8 +13,8 @@ from selfprobe.analysis.checks import LOW_MASS, STATED
 from selfprobe.analysis.protocol_scores import further_scores, learning
 from selfprobe.analysis.reports import report_row
 from selfprobe.analysis.scores import picks, score_whole
-from selfprobe.cube.combine import failures
-from selfprobe.cube.schema import AXES, DOSES, SCORES, attribute
+from selfprobe.cube.combine import failures, labels
+from selfprobe.cube.schema import AXES, DOSES, SCORES, attribute, by_model
 
 Row = dict[str, Any]
 
@@ -210,6 +210,8 @@ def _warnings(cube: xr.Dataset, every: list[Cell], rows: list[Row], varying: lis
         yield f"{missing:,} planned trials are not done, and only whole items count. Run the same command to go on."
     for model, reason in failures(cube).items():
         yield f"{model} failed: {reason}"
+    for model in labels(cube, "model"):
+        yield from (f"{model}: {note}" for note in by_model(cube, "notes").get(model, []))
     if any((np.diff(cell.every_trial("planned").astype(int)) > 0).any() for cell in every):
         yield "Items are missing between those that are here, as in a shard. Merge all the shards before you conclude."
     doubts: dict[str, list[tuple[Cell, str]]] = defaultdict(list)

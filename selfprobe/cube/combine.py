@@ -3,7 +3,6 @@
 xarray's own merge would turn a boolean `done` into NaN, which casts to true, and sort layers as text.
 """
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,11 +20,13 @@ from selfprobe.cube.schema import (
     SCORES,
     attribute,
     blank,
+    by_model,
     cell_dims,
     check_size,
     coordinate,
     has_doses,
     set_attribute,
+    set_by_model,
     with_axes,
 )
 from selfprobe.errors import InputError
@@ -77,6 +78,7 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
             room[name] = own, blank([sizes[dim] for dim in own], variable.dtype), variable.attrs
     joined = joined.assign(room).set_coords([name for name in room if name in cubes[0].coords])
     set_attribute(joined, "hashes", _join_hashes(cubes))
+    _join_by_model(cubes, joined)
     for cube in cubes:
         for index, model in enumerate(labels(cube, "model")):
             record_provenance(joined, model, {name: cube[name].values[index] for name in PROVENANCE})
@@ -98,15 +100,29 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
 
 def failures(cube: xr.Dataset) -> dict[str, str]:
     """Why each model that failed did so."""
-    return dict(json.loads(cube.attrs.get("failures", "{}")))
+    return by_model(cube, "failures")
 
 
 def note_failure(cube: xr.Dataset, model: str, reason: str | None) -> None:
     """None clears an earlier failure."""
-    known = {name: why for name, why in (failures(cube) | {model: reason}).items() if why}
-    cube.attrs.pop("failures", None)
-    if known:
-        set_attribute(cube, "failures", known)
+    set_by_model(cube, "failures", model, reason)
+
+
+def add_notes(cube: xr.Dataset, model: str, notes: Sequence[str]) -> None:
+    """Record what a reader should know about how a model was run."""
+    set_by_model(cube, "notes", model, list(dict.fromkeys([*by_model(cube, "notes").get(model, []), *notes])))
+
+
+def _join_by_model(cubes: Sequence[xr.Dataset], joined: xr.Dataset) -> None:
+    """Corrections must agree even where the cubes have no trial in common, and so no prompt to compare."""
+    known: dict[str, dict[str, str]] = {}
+    for cube in cubes:
+        for model in labels(cube, "model"):
+            corrected = by_model(cube, "corrections").get(model, {})
+            if differing := known.setdefault(model, corrected).items() ^ corrected.items():
+                raise Disagreement(f"the {min(differing)[0]} of {model}, which selfprobe has since corrected")
+            set_by_model(joined, "corrections", model, corrected)
+            add_notes(joined, model, by_model(cube, "notes").get(model, []))
 
 
 def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) -> None:

@@ -207,6 +207,19 @@ def attribute(cube: xr.Dataset, name: str) -> Any:
     return json.loads(cube.attrs[name])
 
 
+def by_model(cube: xr.Dataset, name: str) -> dict[str, Any]:
+    """A JSON attribute with an entry for some models, which a cube has only if there are any."""
+    return dict(json.loads(cube.attrs.get(name, "{}")))
+
+
+def set_by_model(cube: xr.Dataset, name: str, model: str, value: Any) -> None:
+    """An empty value clears the model's entry."""
+    entries = {label: entry for label, entry in (by_model(cube, name) | {model: value}).items() if entry}
+    cube.attrs.pop(name, None)
+    if entries:
+        set_attribute(cube, name, entries)
+
+
 def set_attribute(cube: xr.Dataset, name: str, value: Any) -> None:
     cube.attrs[name] = json.dumps(value)
 

@@ -152,8 +152,8 @@ def _parse(
     dtype = str(dtype).removeprefix("torch.")
     if dtype not in DTYPES:
         raise unknown("dtype", dtype, DTYPES)
-    if remote and (str(device), dtype) != ("auto", "auto"):
-        raise InputError("An NDIF server picks its own device and dtype. Drop device and dtype, or remote.")
+    if remote and str(device) != "auto":
+        raise InputError("An NDIF server picks its own device. Drop device, or remote.")
     if batch_size is not None:
         batch_size = whole(batch_size, "batch_size", 1, MAX_TRIALS)
     points = grid(found.settings, settings)

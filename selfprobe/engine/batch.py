@@ -1,87 +1,122 @@
 """Rows written out as a batch: the builtins and functions that the trace takes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import torch
 from torch import Tensor
 
-from selfprobe.engine.passes import Aim, Placed
+from selfprobe.engine.passes import Aim, Pass, Placed
 from selfprobe.engine.plan import Row, width
+from selfprobe.engine.traced.types import Batch, EditGroup, Stretch
 from selfprobe.models.sites import Layout
 
-Batch = dict[str, Any]
+Vector = Callable[[Aim, int], Tensor]
+"""What a direction adds at a layer, at strength 1."""
 
 
-def lay_out(
-    rows: Sequence[Row], layout: Layout, record: Sequence[str] = (), vector: Callable[[Aim, int], Tensor] | None = None
-) -> Batch:
-    """`tokens`, `positions` and `ends` are [rows][columns]. `picks` are the (row, column) pairs whose
-    logits are needed; `answers`, `spans` and `after` index them, for each pass in order. `vector` gives
-    what a direction adds at a layer."""
-    size = max(map(width, rows))
-    batch: Batch = {"layout": layout, "record": tuple(record), "branches": False}
-    batch |= {name: [] for name in ("tokens", "positions", "ends", "answers", "variants", "spans", "after", "means")}
-    groups: dict[tuple[Any, ...], list[tuple[Placed, tuple[Any, ...], int]]] = {}
-    picks: dict[tuple[int, int], int] = {}
+def lay_out(rows: Sequence[Row], layout: Layout, record: Sequence[str] = (), vector: Vector | None = None) -> Batch:
+    writer = _Writer(layout, tuple(record), max(map(width, rows)))
+    for row in rows:
+        writer.add_row(row)
+    writer.batch["picks"] = list(writer.picks)
+    writer.batch["groups"] = [_group(members, vector) for members in writer.edits.values()]
+    return writer.batch
 
-    def pick(row: int, columns: list[int]) -> list[int]:
-        return [picks.setdefault((row, column), len(picks)) for column in columns]
 
-    for number, row in enumerate(rows):
+class _Writer:
+    def __init__(self, layout: Layout, record: tuple[str, ...], columns: int) -> None:
+        self._columns = columns
+        self.batch = Batch(
+            layout=layout,
+            record=record,
+            tokens=[],
+            positions=[],
+            ends=[],
+            branches=False,
+            groups=[],
+            picks=[],
+            answers=[],
+            variants=[],
+            spans=[],
+            after=[],
+            means=[],
+        )
+        self.picks: dict[int, int] = {}
+        """The number of each place that is read."""
+        self.edits: dict[object, list[tuple[Placed, Stretch]]] = {}
+        """By what they must share to be applied in one call."""
+
+    def add_row(self, row: Row) -> None:
+        number, ends = len(self.batch["tokens"]), list(range(1, self._columns + 1))
         tokens: list[int] = []
         positions: list[int] = []
-        ends = list(range(1, size + 1))
         path: list[int] = []  # the column of each position of the pass
         for one, shared in row:
-            batch["branches"] |= shared < len(path)
+            self.batch["branches"] |= shared < len(path)
             path = [*path[:shared], *range(len(tokens), len(tokens) + len(one.tokens) - shared)]
             tokens += one.tokens[shared:]
             positions += range(shared, len(one.tokens))
             for column in path:
                 ends[column] = len(tokens)
-            for edit in one.edits:
-                first = max(edit.start, shared)
-                if first < edit.stop:
-                    run = (
-                        number,
-                        path[first],
-                        edit.stop - first,
-                        edit.key,
-                        first - edit.start,
-                        edit.strength,
-                    )
-                    kind = edit.perturbation, edit.layers, edit.sites, bool(edit.aim and edit.aim.matched)
-                    groups.setdefault(kind, []).append((edit, run, len(batch["answers"])))
-            batch["answers"] += pick(number, path[-1:])
-            batch["variants"].append(one.variants)
-            if "span-logprob" in record:
-                # A token is predicted at the position before it, so the prompt's first has no score.
-                scored = [(max(start, 1), stop) for start, stop in one.spans]
-                batch["spans"].append([(pick(number, path[a - 1 : b - 1]), list(one.tokens[a:b])) for a, b in scored])
-            if "impact" in record:
-                batch["after"].append(pick(number, [path[position] for position in one.after]))
-            if "activation" in record:
-                batch["means"].append((one.read_layer, number, path))
-        padding = [0] * (size - len(tokens))
-        batch["tokens"].append(tokens + padding)
-        batch["positions"].append(positions + padding)
-        batch["ends"].append(ends)
-    batch["picks"] = list(picks)
-    batch["groups"] = [_group(members, vector) for members in groups.values()]
-    return batch
+            self._add_edits(one, shared, number, path)
+            self._add_reads(one, [number * self._columns + column for column in path])
+        padding = [0] * (self._columns - len(tokens))
+        self.batch["tokens"].append(tokens + padding)
+        self.batch["positions"].append(positions + padding)
+        self.batch["ends"].append(ends)
+
+    def _add_edits(self, one: Pass, shared: int, row: int, path: list[int]) -> None:
+        for edit in one.edits:
+            if (first := max(edit.start, shared)) >= edit.stop:
+                continue
+            stretch = Stretch(
+                row=row,
+                column=path[first],
+                count=edit.stop - first,
+                key=edit.key,
+                offset=first - edit.start,
+                strength=edit.strength,
+                owner=len(self.batch["answers"]),
+                concept=0,
+                random=bool(edit.aim and edit.aim.random),
+            )
+            kind = edit.perturbation, edit.layers, edit.sites, bool(edit.aim and edit.aim.matched)
+            self.edits.setdefault(kind, []).append((edit, stretch))
+
+    def _add_reads(self, one: Pass, places: list[int]) -> None:
+        batch = self.batch
+        batch["answers"] += self._pick(places[-1:])
+        batch["variants"].append(one.variants)
+        if "span-logprob" in batch["record"]:
+            # A token is predicted at the position before it, so the prompt's first has no score.
+            scored = [(max(start, 1), stop) for start, stop in one.spans]
+            batch["spans"].append(
+                [{"picks": self._pick(places[a - 1 : b - 1]), "tokens": list(one.tokens[a:b])} for a, b in scored]
+            )
+        if "impact" in batch["record"]:
+            batch["after"].append(self._pick([places[position] for position in one.after]))
+        if "activation" in batch["record"]:
+            batch["means"].append({"layer": one.read_layer, "places": places})
+
+    def _pick(self, places: list[int]) -> list[int]:
+        return [self.picks.setdefault(place, len(self.picks)) for place in places]
 
 
-def _group(members: list[tuple[Placed, tuple[Any, ...], int]], vector: Callable[[Aim, int], Tensor] | None) -> Batch:
-    """Edits that one call can apply. A run is (row, column, count, key, offset, strength)."""
-    first = members[0][0]
-    group: Batch = {"function": first.perturbation.function, "layers": first.layers, "sites": first.sites}
-    group |= {"runs": [run for _, run, _ in members], "matched": bool(first.aim and first.aim.matched)}
-    if aims := [edit.aim for edit, _, _ in members if edit.aim]:
+def _group(members: list[tuple[Placed, Stretch]], vector: Vector | None) -> EditGroup:
+    first, _ = members[0]
+    # Each vector is listed once for each layer, and a stretch's `concept` says which is its own.
+    aims = {(edit.aim.concept, edit.aim.unit): edit.aim for edit, _ in members if edit.aim}
+    for edit, stretch in members:
+        if edit.aim:
+            stretch["concept"] = list(aims).index((edit.aim.concept, edit.aim.unit))
+    vectors = []
+    if aims:
         assert vector is not None
-        # Each vector is listed once for each layer, and `aims` says which is a run's.
-        distinct = {(aim.concept, aim.unit): aim for aim in aims}
-        group["vectors"] = [[vector(aim, layer) for aim in distinct.values()] for layer in first.layers]
-        group["aims"] = [list(distinct).index((aim.concept, aim.unit)) for aim in aims]
-        group |= {"random": torch.tensor([aim.random for aim in aims]), "owners": [owner for _, _, owner in members]}
-    return group
+        vectors = [[vector(aim, layer) for aim in aims.values()] for layer in first.layers]
+    return EditGroup(
+        function=first.perturbation.function,
+        layers=first.layers,
+        sites=first.sites,
+        stretches=[stretch for _, stretch in members],
+        vectors=vectors,
+        matched=bool(first.aim and first.aim.matched),
+    )

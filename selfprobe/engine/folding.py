@@ -18,8 +18,9 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from selfprobe.engine.batch import Batch
-from selfprobe.engine.trace import masks_of
+from selfprobe.engine.traced.masks import as_argument, masks_of
+from selfprobe.engine.traced.types import Batch
+from selfprobe.models.sites import Layout
 
 _WORTH_SKIPPING = 0.05
 """Sorting scatters a row's ancestors, which costs about this share of the work."""
@@ -27,7 +28,7 @@ _WORTH_SKIPPING = 0.05
 
 def folded(batch: Batch, size: int = 0) -> Batch:
     """A batch of one row, with the same readings. Its `tokens`, `picks` and edits address the folded rows."""
-    [tokens], [positions], [ends] = (np.array(batch[name]) for name in ("tokens", "positions", "ends"))
+    tokens, positions, ends = np.array([*batch["tokens"], *batch["positions"], *batch["ends"]])
     depth = len(batch["layout"]["blocks"])
     parents, keepers, starts = _ancestry(batch, depth)
     if starts.mean() < _WORTH_SKIPPING * depth:
@@ -55,11 +56,12 @@ def folded(batch: Batch, size: int = 0) -> Batch:
         keepers=place[keepers[rows.clip(0)]].ravel(),
     )
     moved = [divmod(at, size) for at in place.tolist()]
-    return batch | {
+    return {
+        **batch,
         "fold": fold,
         "tokens": tokens[rows.clip(0)].tolist(),
-        "picks": [moved[column] for _, column in batch["picks"]],
-        "groups": [group | {"moved": moved} for group in batch["groups"]],
+        "picks": place[batch["picks"]].tolist(),
+        "groups": [{**group, "moved": moved} for group in batch["groups"]],
     }
 
 
@@ -71,9 +73,9 @@ def _ancestry(batch: Batch, depth: int) -> tuple[list[int], np.ndarray, np.ndarr
         first = min(group["layers"])
         # Later tokens read a layer's input, which only an edit of the embedding changes in that same layer.
         onward = first + ("embedding" not in group["sites"] or first > 0)
-        for _, column, count, *_ in group["runs"]:
-            for layers, layer in ((own, first), (handed_on, onward)):
-                layers[column : column + count] = np.minimum(layers[column : column + count], layer)
+        for stretch in group["stretches"]:
+            columns = slice(stretch["column"], stretch["column"] + stretch["count"])
+            own[columns], handed_on[columns] = np.minimum(own[columns], first), np.minimum(handed_on[columns], onward)
     differs, passed = own.tolist(), handed_on.tolist()
     parents, texts, path = list[int](), list[int](), list[int]()
     known: dict[tuple[int, int], int] = {}
@@ -106,7 +108,7 @@ class Fold(DynamicCache):
     `active` is each layer's number of rows. A place is row x columns + column.
     """
 
-    def __init__(self, layout: dict[str, Any], active: list[int], **arrays: np.ndarray) -> None:
+    def __init__(self, layout: Layout, active: list[int], **arrays: np.ndarray) -> None:
         super().__init__()
         self._layout, self.active = layout, active
         self._tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -118,7 +120,7 @@ class Fold(DynamicCache):
         deepest = int(self._tensors["positions"].max())
         held = self._tensors = {name: tensor.to(device) for name, tensor in self._tensors.items()}
         masks = masks_of(held["sees"], held["gaps"], deepest, self._layout, dtype)
-        return {"position_ids": held["positions"], "attention_mask": masks, self._layout["cache"]: self}
+        return {"position_ids": held["positions"], "attention_mask": as_argument(masks), self._layout["cache"]: self}
 
     def computed(self, places: Tensor, layer: int) -> Tensor:
         """Where the state of each place is at a layer: there, or with its keeper."""

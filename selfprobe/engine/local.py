@@ -5,25 +5,24 @@ import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from selfprobe.engine import proof
-from selfprobe.engine.batcher import batch_for, batches_of
-from selfprobe.engine.measure import measure
-from selfprobe.engine.plan import Limits, passes_of
+from selfprobe.engine.batcher import batches_of, task_for
+from selfprobe.engine.plan import LOGITS, Limits, passes_of
+from selfprobe.engine.traced.measure import measure
+from selfprobe.engine.traced.types import Probe, Proof, Readings, Task
 from selfprobe.engine.work import Chunk, Finished, Work
 from selfprobe.errors import InputError, RunError, first_line
 from selfprobe.hashing import digest
-from selfprobe.models import hardware
+from selfprobe.models import hardware, weights
 from selfprobe.models.kept import Kept
-from selfprobe.models.sites import unsupported
 
 log = logging.getLogger(__name__)
 
 
-def read(model: Any, batch: dict[str, Any], dtype: str) -> dict[str, Any]:
-    return dict(batch["read"](model, batch, dtype))
+def read(model: Any, task: Task, dtype: str) -> Readings:
+    return task["read"](model, task["batch"], dtype)
 
 
 class LocalRunner:
@@ -37,6 +36,7 @@ class LocalRunner:
         self._device = hardware.pick_device(where.device)
         self._kept = kept
         self._model: Any = None
+        self.notes: list[str] = []
         if self._source.loaded is None:
             self.facts = {"dtype": hardware.pick_dtype(where.dtype, self._device, self._source.parameters)}
         elif (where.device, where.dtype) != ("auto", "auto"):
@@ -54,60 +54,60 @@ class LocalRunner:
         training = [module for module in self._model._module.modules() if module.training]
         self._model._module.eval()
         try:
-            self._prove()
-            if self.facts["device"] == "cpu":
-                hardware.reuse_memory()
-            report("running")
-            yield
+            with hardware.attention_for_any_shape():
+                self._prove()
+                if self.facts["device"] == "cpu":
+                    hardware.reuse_memory()
+                report("running")
+                yield
         finally:
             for module in training:
                 module.training = True
             self._model, training = None, []
 
     def _prove(self) -> None:
-        layout, name, longest = self._source.layout, self._source.label, self._work.longest
-        probe = proof.probe(layout, longest)
-        key = digest([batch and batch["tokens"] for batch in (probe["whole"], probe["shared"])])
-        try:
-            found = self._kept.proofs[key] = self._kept.proofs.get(key) or self._measure(probe)
-        except Exception as error:
-            if hardware.out_of_memory(error):
-                raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error
-            raise unsupported(name, f"its sites could not be traced ({first_line(error)})") from error
-        shares = proof.judge(found, layout, name)
-        devices, folds = self._model.devices, shares and proof.folds(found, layout)
+        layout, longest, devices = self._source.layout, self._work.longest, self._model.devices
+        proven = proof.prove(self._measure, proof.LOCAL, layout, longest, self._source.label)
+        folds = "folded" in proven.ways
         skipping = folds and len({chosen[0] for chosen in self._work.layers.values()}) > 1
         self._limits = Limits(
             tokens=max(hardware.batch_tokens(devices, layout["width"], skipping), 2 * len(longest)),
             passes=self._where.batch_size or 2**20,
-            row=proof.widest_row(layout, len(longest)) if shares else 0,
+            row=proof.widest_row(layout, len(longest)) if proven.ways else 0,
             folds=folds,
+            logits=max(LOGITS, hardware.room_for_logits(devices)),
         )
-        self.facts = {
-            "dtype": found["dtype"],
-            "device": "+".join(sorted(map(str, devices))),
-            "sharing": "prefixes+layers" if folds else "prefixes" if shares else "none",
-        }
+        self.facts = {"dtype": proven.dtype, "device": "+".join(sorted(map(str, devices))), "sharing": proven.sharing}
+        self.notes = weights.notes(self._model)
 
-    def _measure(self, probe: dict[str, Any]) -> dict[str, Any]:
-        layout = self._source.layout
-        return measure(self._model, probe | ({"folded": proof.folded_probe(probe)} if layout["folds"] else {}))
+    def _measure(self, probe: Probe) -> Proof:
+        key = digest(probe["whole"]["tokens"], {way: batch["tokens"] for way, batch in probe["ways"].items()})
+        if key not in self._kept.proofs:
+            try:
+                self._kept.proofs[key] = measure(self._model, probe)
+            except Exception as error:
+                if hardware.out_of_memory(error):
+                    name = self._source.label
+                    raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error
+                raise proof.TraceError(first_line(error)) from error
+        found: Proof = self._kept.proofs[key]
+        return found
 
-    def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
+    def call(self, function: Callable[..., Any], task: Any) -> Any:
         try:
             return function(self._model, task)
         except Exception as error:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
     def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
-        self._limits = replace(self._limits, row=0, folds=False) if alone else self._limits
+        self._limits = self._limits.alone() if alone else self._limits
         for chunk in chunks:
             batches = deque(batches_of(self._work, chunk, self._limits))
             while batches:
                 rows = batches.popleft()
                 passes = passes_of(rows)
                 try:
-                    readings = read(self._model, batch_for(self._work, rows, self._limits), self.facts["dtype"])
+                    readings = read(self._model, task_for(self._work, rows, self._limits), self.facts["dtype"])
                 except Exception as error:
                     if not hardware.out_of_memory(error):
                         raise RunError(f"The forward pass failed: {first_line(error)}") from error

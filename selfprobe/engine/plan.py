@@ -10,13 +10,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from selfprobe.engine.passes import Pass, Placed
+from selfprobe.engine.traced.types import Relay
 from selfprobe.models.sites import Layout
 
 Row = list[tuple[Pass, int]]
 """Passes, each with the number of leading tokens that it shares with the one before."""
 
 LOGITS = 2**25
-"""Logits held at once: 128 MiB in float32."""
+"""Logits held at once, unless a GPU has room for more: 128 MiB in float32."""
 _FORWARD = 32
 """A forward pass costs as much as this many tokens, since it reads all the weights."""
 _ATTENTION = 6
@@ -25,7 +26,7 @@ _ATTENTION = 6
 
 @dataclass(frozen=True)
 class Limits:
-    """What one batch may hold. A single pass is always allowed."""
+    """What one batch may hold, and how it is run. A single pass is always allowed."""
 
     tokens: int
     """Rows times columns."""
@@ -34,6 +35,18 @@ class Limits:
     """Columns of a row with several passes; 0 gives each pass a row of its own."""
     folds: bool = False
     """Whether a batch is one row, of any width, that is then folded."""
+    stage: int = 0
+    """If a batch is one row that is run in stages, the most edited tokens in one of them."""
+    relay: Relay | None = None
+    logits: int = LOGITS
+
+    @property
+    def one_row(self) -> bool:
+        return self.folds or self.stage > 0
+
+    def alone(self) -> "Limits":
+        """Limits under which no passes share a row."""
+        return replace(self, row=0, folds=False, stage=0)
 
     def below(self, rows: Sequence[Row]) -> "Limits":
         """Limits that halve a batch that was too large."""
@@ -58,7 +71,7 @@ def plan(passes: Iterable[Pass], limits: Limits, layout: Layout, record: Sequenc
     """Batches of rows that hold every pass once."""
     ordered = _sorted(passes)
     # A pass takes a share of a batch by its count or by the logits it reads, whichever is more.
-    reads = [_reads(one, record, layout) * layout["vocabulary"] / LOGITS for one, _ in ordered]
+    reads = [_reads(one, record, layout) * layout["vocabulary"] / limits.logits for one, _ in ordered]
     shares = {one: max(1 / limits.passes, read) for (one, _), read in zip(ordered, reads, strict=True)}
     batches: list[list[Row]] = []
     used = 0.0
@@ -67,7 +80,7 @@ def plan(passes: Iterable[Pass], limits: Limits, layout: Layout, record: Sequenc
         last = batches[-1] if batches else []
         columns = width(last[0]) if last else 0
         fits = (len(last) + 1) * columns <= limits.tokens and used + share <= 1 + 1e-9
-        if last and fits and not limits.folds and width(row) >= 0.8 * columns:
+        if last and fits and not limits.one_row and width(row) >= 0.8 * columns:
             last.append(row)
             used += share
         else:
@@ -105,9 +118,9 @@ def _sorted(passes: Iterable[Pass]) -> Row:
 
 def _rows(ordered: Row, shares: list[float], limits: Limits, layout: Layout) -> list[Row]:
     """Cut the sorted passes at the least cost: a cut repeats a prefix, and a long row slows attention."""
-    widest, scale = min(limits.row, limits.tokens), _ATTENTION * layout["width"]
-    if limits.folds:
-        widest, scale = limits.tokens, math.inf
+    widest, scale = min(limits.row, limits.tokens), float(_ATTENTION * layout["width"])
+    if limits.one_row:  # attention is cheap in folded rows, and beside NDIF's socket
+        widest, scale = limits.tokens if limits.folds else widest, math.inf
     best: list[tuple[float, int]] = [(0.0, 0)]  # for the first n passes: the cost, and the last row's start
     for stop in range(1, len(ordered) + 1):
         options: list[tuple[float, int]] = []
@@ -117,7 +130,7 @@ def _rows(ordered: Row, shares: list[float], limits: Limits, layout: Layout) -> 
             columns, share = len(one.tokens) + rest, share + shares[start]
             if options and (columns > widest or share > 1 + 1e-9):
                 break
-            options.append((best[start][0] + columns * (1 + columns / scale) + limits.folds * _FORWARD, start))
+            options.append((best[start][0] + columns * (1 + columns / scale) + limits.one_row * _FORWARD, start))
             rest = columns - shared
         best.append(min(options))
     rows, stop = [], len(ordered)

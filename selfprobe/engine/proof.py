@@ -1,110 +1,161 @@
-"""What a model and a perturbation must show before their readings are believed.
+"""What a model must show before its readings are believed.
 
 A dead edit looks exactly like a model that notices nothing, so nothing here is taken on trust.
 """
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Any
 
-import torch
-
-from selfprobe.design.perturbations import Perturbation, find
-from selfprobe.design.plugins import blame
-from selfprobe.engine.batch import Batch, lay_out
+from selfprobe.design.perturbations import find
+from selfprobe.engine.batch import lay_out
 from selfprobe.engine.folding import folded
 from selfprobe.engine.passes import Pass, Placed
+from selfprobe.engine.staging import staged
+from selfprobe.engine.traced.types import Batch, Probe, Proof, Relay
 from selfprobe.errors import InputError, RunError
 from selfprobe.models.sites import Layout, unsupported
 
 log = logging.getLogger(__name__)
 
 _SHORT = 12
-_SHARED = 3
+_OWN = 3
+"""The pass leaves the other branch this near its end, where wrong positions would tell most."""
+_DECOY = 96
+"""A model that ignored positions would see the pass behind a branch this many tokens further on."""
 _UNTESTED_ROW = 1024
 
 
+class TraceError(RunError):
+    """The model raised inside a trace, and not for want of memory."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one proof tries. On NDIF an error in the model ends the whole job, so it is tried again with less."""
+
+    relays: bool
+    ways: tuple[str, ...]
+
+
+LOCAL = [Attempt(False, ("shared", "folded")), Attempt(False, ("shared",)), Attempt(False, ())]
+REMOTE = [
+    Attempt(True, ("shared", "staged")),
+    Attempt(True, ("shared",)),
+    Attempt(True, ()),
+    Attempt(False, ("shared",)),
+    Attempt(False, ()),
+]
+
+
+@dataclass(frozen=True)
+class Proven:
+    dtype: str
+    relay: Relay | None
+    ways: frozenset[str]
+    """Those of "shared", "folded" and "staged" under which a pass gives the logits that it gives alone."""
+
+    @property
+    def sharing(self) -> str:
+        """As a cube records it."""
+        return "prefixes+layers" if "folded" in self.ways else "prefixes" if self.ways else "none"
+
+
+def prove(
+    measure: Callable[[Probe], Proof], attempts: list[Attempt], layout: Layout, longest: Sequence[int], name: str
+) -> Proven:
+    """Refuse a model that fails; otherwise say how it can be run. `longest` is the run's longest prompt."""
+    left = possible(attempts, layout)
+    while True:
+        attempt = left.pop(0)
+        try:
+            found = measure(probe(attempt, layout, longest))
+        except TraceError as error:
+            if left:
+                continue
+            if "same device" in str(error):
+                raise cannot_be_split(name) from error
+            raise unsupported(name, f"its sites could not be traced ({error})") from error
+        if found["bad_block"] is None or not attempt.relays:
+            return _judge(found, layout, name)
+        left = [one for one in left if not one.relays]
+
+
+def possible(attempts: list[Attempt], layout: Layout) -> list[Attempt]:
+    """The attempts, without what the layout rules out."""
+    ruled_out = {"shared", "folded", "staged"} if not layout["widest_row"] else set() if layout["folds"] else {"folded"}
+    trimmed = [Attempt(one.relays, tuple(way for way in one.ways if way not in ruled_out)) for one in attempts]
+    return [one for one in dict.fromkeys(trimmed) if layout["relays"] or not one.relays]
+
+
+def cannot_be_split(name: str) -> InputError:
+    return InputError(
+        f"NDIF has {name} split over several GPUs, where selfprobe cannot edit its family safely. "
+        "Use a tested family, a model that fits one GPU, or a key that the server trusts."
+    )
+
+
 def widest_row(layout: Layout, longest: int) -> int:
-    """The widest row with several passes that `probe` vouches for."""
-    return int(min(layout["widest_row"], max(4096 if layout["tested"] else _UNTESTED_ROW, 2 * longest)))
+    """The widest row with several passes that the proof vouches for."""
+    return min(layout["widest_row"], max(4096 if layout["tested"] else _UNTESTED_ROW, 2 * longest))
 
 
-def probe(layout: Layout, prompt: Sequence[int]) -> dict[str, Any]:
-    """Work for `measure`, made from the run's longest prompt.
+def probe(attempt: Attempt, layout: Layout, prompt: Sequence[int]) -> Probe:
+    """One pass alone, with more tokens after it, and in each of the attempt's ways.
 
-    One pass is run alone, with more tokens after it, and behind another branch in a shared row. It is
-    short where that is known to be enough, and otherwise as deep and as wide as the run will go.
+    It is short where that is known to be enough, and otherwise as deep and as wide as the run will go.
     """
     row = widest_row(layout, len(prompt))
     windowed = any(window and window < len(prompt) for window in layout["windows"].values())
     depth = len(prompt) if windowed or not layout["tested"] else _SHORT
-    depth = max(_SHARED + 1, min(depth, row // 2) if row else _SHORT)
-    other = depth if layout["tested"] else max(depth, row - depth)
+    depth = max(_OWN + 1, min(depth, row // 2) if row else _SHORT)
+    other = max(_OWN, min(_DECOY, row - depth) if layout["tested"] else row - depth)
     one = Pass(tuple(islice(cycle(prompt), depth)))
     longer = Pass((*one.tokens, *prompt[-2:]))
-    branch = Pass((*one.tokens[:_SHARED], *islice(cycle(reversed(prompt)), other - _SHARED)))
+    decoy = Pass((*one.tokens[:-_OWN], *islice(cycle(reversed(prompt)), other)))
     return {
         "tokens": list(prompt[:_SHORT]),
         "whole": lay_out([[(one, 0)], [(one, 0), (longer, depth)]], layout),
-        "shared": lay_out([[(branch, 0), (one, _SHARED)]], layout) if row else None,
+        "ways": {way: _behind(decoy, one, way, layout) for way in attempt.ways},
+        "relays": attempt.relays,
     }
 
 
-def folded_probe(probe: dict[str, Any]) -> Batch:
-    """The same pass behind a twin with an edit that does nothing, so that it joins late, in short rows."""
-    [tokens, _], layout = probe["whole"]["tokens"], probe["whole"]["layout"]
-    plain, last = tuple(tokens[:-2]), len(layout["blocks"]) - 1
-    edit = Placed(_SHARED, len(plain), find("scale", "matched"), 0.0, (min(last, max(1, last // 2)),), ("attn",), 0)
-    return folded(lay_out([[(Pass(plain), 0), (Pass(plain, (edit,)), _SHARED)]], layout), 2 + len(plain) // 8)
+def _behind(decoy: Pass, one: Pass, way: str, layout: Layout) -> Batch:
+    """The pass behind another branch of a row. To fold or to stage, it gets an edit that does nothing."""
+    last, size = len(layout["blocks"]) - 1, len(one.tokens)
+    shared, layer = size - _OWN, min(last, max(1, last // 2))
+
+    def edited(start: int, stop: int) -> Pass:
+        return Pass(one.tokens, (Placed(start, stop, find("scale", "matched"), 0.0, (layer,), ("attn",), 0),))
+
+    if way == "folded":  # behind its unedited twin, it joins at a late layer
+        return folded(lay_out([[(one, 0), (edited(_OWN, size), _OWN)]], layout), 2 + size // 8)
+    if way == "staged":
+        return staged(lay_out([[(decoy, 0), (edited(shared, shared + 1), shared)]], layout), size)
+    return lay_out([[(decoy, 0), (one, shared)]], layout)
 
 
-def folds(found: dict[str, Any], layout: Layout) -> bool:
-    return bool(found.get("folding", math.inf) <= _tolerance(found, layout))
+def tolerance(dtype: str, layout: Layout) -> float:
+    """Rounding alone gives about 1e-6 in float32 (1e-4 on Pythia). docs/engine.md has the figures for bfloat16."""
+    if dtype == "float32":
+        return 1e-3 if layout["tested"] else 3e-5
+    return 0.12 if layout["tested"] else 0.05
 
 
-def _tolerance(found: dict[str, Any], layout: Layout) -> float:
-    # Rounding alone gives about 1e-6 in float32 (1e-4 on Pythia) and 1e-2 in half precision.
-    return (1e-3 if layout["tested"] else 3e-5) if found["dtype"] == "float32" else 5e-2
-
-
-def judge(found: dict[str, Any], layout: Layout, name: str) -> bool:
-    """Refuse a model that fails; otherwise say whether its passes can share rows."""
+def _judge(found: Proof, layout: Layout, name: str) -> Proven:
     if found["bad_block"] is not None:
-        raise unsupported(
-            name,
-            f"the output of layer {found['bad_block']} is not its input plus the two tensors to be edited",
-        )
+        reason = f"the output of layer {found['bad_block']} is not its input plus the two tensors to be edited"
+        raise unsupported(name, reason)
     if not found["finite"]:
         raise RunError(f"{name} gives logits that are not finite in {found['dtype']}. Try --dtype float32.")
-    tolerance = _tolerance(found, layout)
-    if not found["leak"] <= tolerance:
+    allowed = tolerance(found["dtype"], layout)
+    if not found["leak"] <= allowed:
         raise unsupported(name, "later tokens change what it predicts for earlier ones")
-    if not found["sharing"] <= tolerance:
+    ways = frozenset(way for way, error in found["errors"].items() if error <= allowed)
+    if not found["errors"].get("shared", math.inf) <= allowed:
         log.warning("%s cannot share prefixes exactly, so each trial is a whole pass. This is slower.", name)
-    return bool(found["sharing"] <= tolerance)
-
-
-def check_perturbation(perturbation: Perturbation, strength: float) -> None:
-    """Refuse a user's function that does nothing, or whose result would depend on the batch."""
-    generator = torch.Generator().manual_seed(0)
-    x, draws = torch.randn(8, 512, generator=generator), torch.rand(8, 512, generator=generator)
-    strengths = torch.full((8, 1), strength)
-    together, apart, given = x.clone(), x.clone(), strengths.clone()
-    path = perturbation.function.__code__.co_filename
-    try:
-        perturbation.function(together, given, draws.clone())
-        for row in range(8):
-            perturbation.function(apart[row : row + 1], strengths[:1].clone(), draws[row : row + 1].clone())
-    except Exception as error:
-        raise blame(error, path) from error
-    if torch.equal(together, x):
-        raise InputError(f"{path} changes nothing at strength {strength:g}. Edit x in place, as in x.mul_(...).")
-    if not torch.equal(given, strengths):
-        raise InputError(f"{path} changes `strength` in place. Edit only x.")
-    if not torch.allclose(together, apart, atol=1e-5, equal_nan=True):
-        raise InputError(
-            f"{path} gives a token another result in another batch. Treat each row of x on its own, "
-            "and take all randomness from `uniform`."
-        )
+        ways = frozenset()
+    return Proven(found["dtype"], found["relay"], ways)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from selfprobe.engine.local import LocalRunner
-from selfprobe.engine.remote import RemoteRunner
+from selfprobe.engine.ndif.runner import RemoteRunner
 from selfprobe.engine.work import Chunk, Finished, Work
 from selfprobe.models.kept import Kept
 
@@ -14,13 +14,15 @@ from selfprobe.models.kept import Kept
 class Runner(Protocol):
     facts: dict[str, str]
     """The model's provenance: what is known beforehand, and all of it once open."""
+    notes: list[str]
+    """Once open, whatever else about the model that a reader of its cube should know."""
     wants_checkpoint: bool
     """Whether the readings so far should be written now, however recent the last checkpoint."""
 
     def open(self, report: Callable[[str], None]) -> AbstractContextManager[None]:
         """Make the model ready and prove it. `report` is told what the runner is waiting for."""
 
-    def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
+    def call(self, function: Callable[..., Any], task: Any) -> Any:
         """`function(model, task)`, run where the model is."""
 
     def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:

@@ -12,8 +12,9 @@ import torch
 from selfprobe.cube.storage import replacing
 from selfprobe.design.bundled import dataset
 from selfprobe.design.concepts import Concept, Library
-from selfprobe.engine.measure import contrast
 from selfprobe.engine.passes import Aim
+from selfprobe.engine.traced.contrast import contrast
+from selfprobe.engine.traced.types import ConceptSentences
 from selfprobe.errors import InputError, RunError
 from selfprobe.hashing import digest
 from selfprobe.models.source import Source
@@ -41,7 +42,7 @@ class Directions:
                     f"{concept.where}: the vector has {len(concept.vector)} numbers, but {self._source.label} "
                     f"has a width of {layout['width']}. Use a vector made for this model."
                 )
-            for tokens in (tokens for side in self._sentences(concept) for tokens in side):
+            for tokens in (tokens for side in self.sentences(concept) for tokens in side):
                 if not 2 <= len(tokens) <= (layout["context"] or len(tokens)):
                     raise InputError(f"{concept.where}: each sentence needs 2 tokens or more, within the context.")
         self.needed.setdefault(name, set()).update(layers if concept.layer is None else [concept.layer])
@@ -54,9 +55,9 @@ class Directions:
             self._vectors[key] = torch.tensor(direction[:-2] * direction[-1 if aim.unit == "echostate" else -2])
         return self._vectors[key]
 
-    def complete(self, call: Callable[[Callable[..., Any], dict[str, Any]], Any], facts: dict[str, str]) -> None:
+    def complete(self, call: Callable[[Callable[..., Any], Any], Any], facts: dict[str, str]) -> None:
         """Find every needed direction that is not yet `known`. `call` runs a function where the model is."""
-        tasks: dict[str, dict[str, Any]] = {}
+        tasks: dict[str, ConceptSentences] = {}
         for name, layers in self.needed.items():
             concept = self.concepts[name]
             for layer in layers - {layer for known, layer in self.known if known == name}:
@@ -66,15 +67,15 @@ class Directions:
                 elif (cached := self._read(self._file(concept, layer, facts))) is not None:
                     self.known[name, layer] = cached
                 else:
-                    tasks.setdefault(name, {"sentences": self._sentences(concept), "layers": []})["layers"].append(
-                        layer
-                    )
+                    having, lacking = self.sentences(concept)
+                    tasks.setdefault(name, {"having": having, "lacking": lacking, "layers": []})["layers"].append(layer)
         if not tasks:
             return
         for name, by_layer in call(contrast, {"layout": self._source.layout, "concepts": tasks}).items():
             concept = self.concepts[name]
-            for layer, (difference, typical, echostate) in by_layer.items():
-                along = np.array(concept.vector or difference.tolist())
+            for layer, found in by_layer.items():
+                along = np.array(concept.vector or found["difference"].tolist())
+                typical, echostate = found["token_norm"], found["echostate_norm"]
                 if not np.isfinite([*along, typical, echostate]).all():
                     raise RunError(f"{concept.where} has activations that are not finite. Try --dtype float32.")
                 if concept.pairs and np.linalg.norm(along) <= 1e-6 * typical:
@@ -84,7 +85,7 @@ class Directions:
                 self.known[name, layer] = np.array([*along / np.linalg.norm(along), typical, echostate], "float32")
                 self._write(self._file(concept, layer, facts), self.known[name, layer])
 
-    def _sentences(self, concept: Concept) -> list[list[list[int]]]:
+    def sentences(self, concept: Concept) -> list[list[list[int]]]:
         """The tokens of the sentences with the concept, and of those without."""
         if concept.layer is not None:
             return []
@@ -96,7 +97,7 @@ class Directions:
         if self._source.loaded is not None:
             return None  # its owner may have changed it in ways that no fingerprint sees
         key = digest(
-            self._source.commit, facts["dtype"], facts["device"], self._sentences(concept), concept.vector, layer
+            self._source.commit, facts["dtype"], facts["device"], self.sentences(concept), concept.vector, layer
         )
         return Path(
             os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "selfprobe", "directions-1", f"{key}.npy"

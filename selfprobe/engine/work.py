@@ -18,7 +18,7 @@ from selfprobe.design.settings import Settings, label, sites
 from selfprobe.design.trial import DIRECTIONS, Edit, Report, Trial
 from selfprobe.design.wordings import Wording, read_wordings
 from selfprobe.engine.passes import Aim, Pass, Placed
-from selfprobe.engine.proof import check_perturbation
+from selfprobe.engine.plugin_check import check_perturbation
 from selfprobe.engine.steering import Directions
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest, number

@@ -14,6 +14,7 @@ from selfprobe.errors import InputError, first_line
 _DATE = datetime(2024, 7, 26)
 _NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _MARK = re.compile("\ue000([0-9]+)\ue001")
+_OPEN_THOUGHT = re.compile(r"<([\w:]*(?:think|thought|reason)\w*)>\s*$")
 
 Range = tuple[int, int]
 
@@ -54,6 +55,17 @@ class Chat:
         # A space belongs to the token after it, which here is the answer.
         return Rendered(text.rstrip(" "), contents, spans)
 
+    def new_reply(self) -> str | None:
+        """What the template writes before a first reply, if that is not how it shows the reply as history."""
+        roles = ("user", "assistant")
+        if not self.templated or self._frame(roles) == self._pieces(roles, as_history=True):
+            return None
+        return self._frame(roles)[-1]
+
+    def closes_thinking(self) -> bool:
+        """Whether the template opens a think block even with thinking off."""
+        return self.templated and bool(_OPEN_THOUGHT.search(self._pieces(("user", "assistant"), as_history=False)[-1]))
+
     def _frame(self, roles: tuple[str, ...]) -> list[str]:
         """The template's own text before each turn."""
         if roles not in self._frames:
@@ -61,24 +73,40 @@ class Chat:
         return self._frames[roles]
 
     def _from_template(self, roles: tuple[str, ...]) -> list[str]:
-        messages = [{"role": role, "content": f"\ue000{index}\ue001"} for index, role in enumerate(roles)]
+        """The last turn is opened as a new reply. History may go on from there, with a space or a channel's name
+        that a model would write itself, and the prefill then follows that too."""
+        *earlier, opening = self._pieces(roles, as_history=False)
+        history = self._pieces(roles, as_history=True)[-1]
+        if history.startswith(opening):
+            opening = history
+        if thought := _OPEN_THOUGHT.search(opening):
+            opening = f"{opening.rstrip()}\n\n</{thought[1]}>\n\n"
+        return [*earlier, opening]
+
+    def _pieces(self, roles: tuple[str, ...], as_history: bool) -> list[str]:
+        """The text before each turn, with the last shown as history or opened as a new reply."""
+        shown = roles if as_history else roles[:-1]
+        if not shown:
+            return self._pieces(roles, as_history=True)
+        messages = [{"role": role, "content": f"\ue000{index}\ue001"} for index, role in enumerate(shown)]
         attempts = [messages]
-        if roles[0] == "system":  # which some templates refuse, and some drop without a word
+        if shown[0] == "system" and len(shown) > 1:  # which some templates refuse, and some drop without a word
             joined = {**messages[1], "content": f"{messages[0]['content']}\n\n{messages[1]['content']}"}
             attempts.append([joined, *messages[2:]])
         template = _NOW.sub(lambda call: json.dumps(_DATE.strftime(call[2])), self._tokenizer.get_chat_template())
+        options = {} if as_history else {"add_generation_prompt": True, "thinking_budget": 0}
         reason = "it drops, repeats or reorders turns"
         for attempt in attempts:
             try:
                 text = self._tokenizer.apply_chat_template(
-                    attempt, chat_template=template, tokenize=False, enable_thinking=False
+                    attempt, chat_template=template, tokenize=False, enable_thinking=False, **options
                 )
             except Exception as error:  # a template is a program, and may raise anything
                 reason = first_line(error)
                 continue
             pieces = _MARK.split(text)
-            if pieces[1::2] == [str(index) for index in range(len(roles))]:
-                return pieces[:-1:2]
+            if pieces[1::2] == [str(index) for index in range(len(shown))]:
+                return pieces[::2][: len(roles)]
         raise InputError(f"The chat template of {self._name} cannot lay out {', '.join(roles)}: {reason}")
 
 

@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager
 from functools import cache
 
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from selfprobe.errors import InputError
 
@@ -45,12 +47,31 @@ def device_map(device: str, weight_bytes: int) -> str:
 def batch_tokens(devices: set[torch.device], width: int, skipping: bool) -> int:
     """Tokens for one forward pass. A CPU gains nothing past about two thousand, unless they are `skipping`
     different numbers of layers: each pass then has to compute the clean text once."""
-    gpus = [device for device in devices if device.type == "cuda"]
-    if not gpus:
+    free = _free_on_gpus(devices)
+    if free is None:
         return 4096 if skipping or any(device.type == "mps" for device in devices) else 2048
-    free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
-    # The MLP's activations and an edit's int64 draws come to about 100 bytes a channel at their peak.
+    # The MLP's activations and an edit's draws come to about 100 bytes a channel at their peak.
     return max(1024, min(16384, free // (200 * width)))
+
+
+def room_for_logits(devices: set[torch.device]) -> int:
+    """Logits that fit in half of a GPU's free memory. Under `record=impact` there are eight float32 copies."""
+    return (_free_on_gpus(devices) or 0) // (2 * 8 * 4)
+
+
+def _free_on_gpus(devices: set[torch.device]) -> int | None:
+    """The bytes that the fullest GPU has left, with those that torch holds and does not use."""
+    free = [
+        torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+        for gpu in devices
+        if gpu.type == "cuda"
+    ]
+    return min(free, default=None)
+
+
+def attention_for_any_shape() -> AbstractContextManager[None]:
+    """Leave out cuDNN's attention, which an H100 prefers. It plans anew for each shape, and folding makes hundreds."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 @cache

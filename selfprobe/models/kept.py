@@ -16,7 +16,7 @@ class Kept:
         self._key: tuple[str, str, str] | None = None
         self._model: Any = None
         self._parameters = 0
-        self.proofs: dict[str, dict[str, Any]] = {}
+        self.proofs: dict[str, Any] = {}
         """What the loaded model has shown, by a hash of the probe."""
 
     def source(self, model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:

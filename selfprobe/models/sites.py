@@ -1,105 +1,205 @@
-"""Where an architecture's edit sites are. Names only propose them; `engine.proof` tests them."""
+"""Where an architecture's edit sites are. A family's row, or names, only propose them; `engine.proof` tests them."""
 
 import inspect
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
 
 from torch import nn
 
 from selfprobe.errors import InputError
-
-Layout = dict[str, Any]
-"""An architecture in builtins alone, so that it can travel into a trace. See `layout`."""
+from selfprobe.models import families
+from selfprobe.models.families import Family
 
 _ATTENTION = ("self_attn", "attn", "attention", "self_attention", "linear_attn", "conv", "mixer")
 _MLP = ("mlp", "feed_forward", "ffn", "block_sparse_moe", "fc2")
 # Llama also has a post_attention_layernorm, but there it is the MLP's input norm: hence the pairs.
-_OUTPUT_NORMS = (
+_AFTER_BRANCHES = (
     ("post_attention_layernorm", "post_feedforward_layernorm"),
     ("post_self_attn_layernorm", "post_mlp_layernorm"),
+    ("resid_attn_dropout", "resid_mlp_dropout"),
 )
+_ATTENTION_NORM = ("input_layernorm", "ln_1")
+_MLP_NORM = ("pre_feedforward_layernorm", "post_attention_layernorm", "ln_2")
 _ATTENTION_PROJECTION = ("o_proj", "c_proj", "out_proj", "dense", "attention.out_proj")
 _MLP_PROJECTION = ("down_proj", "c_proj", "dense_4h_to_h", "fc_out", "fc2")
 _FINAL_NORM = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f")
 
-TESTED = frozenset(
-    ["llama", "qwen2", "qwen3", "gemma2", "gemma3_text", "olmo2", "olmo3", "gpt2", "gpt_neo", "gpt_neox", "mistral"]
-)
-"""Families that the test suite compares with a plain loop. Others get a longer proof at load."""
+
+class Point(TypedDict):
+    """A tensor in the model."""
+
+    path: str
+    side: str
+    """Its module's "input" or "output"."""
+    width: int
+
+
+class Branch(TypedDict):
+    """A `families.Branch` of one block, with whole paths."""
+
+    site: str
+    readers: list[str]
+    flat_readers: list[str]
+    added: str
+
+
+class Layout(TypedDict):
+    """An architecture in builtins alone, so that it can travel into a trace."""
+
+    blocks: list[str]
+    points: list[dict[str, Point]]
+    """Each layer's sites, in the order of execution."""
+    branches: list[list[Branch]]
+    factor: float
+    parallel: bool
+    scaled: bool
+    """These three are as in `families.Family`."""
+    relays: bool
+    """Whether every branch's readers are known, without which a model that is split over GPUs cannot be edited."""
+    stack_owners: list[str]
+    """The modules around the blocks, outermost first. One of them makes the attention masks."""
+    last_mlp: str | None
+    norm: str | None
+    final: Point
+    """Where the states that the head reads can be replaced."""
+    cache: str
+    """The name of the model's argument, which differs between versions of transformers."""
+    keeps_logits: bool
+    """Whether the model takes `logits_to_keep`."""
+    folds: bool
+    windows: dict[str, int | None]
+    """Each kind of layer's sliding window."""
+    widest_row: int
+    """Of a row that holds several prompts; 0 where masks and positions cannot keep them apart."""
+    reusing_layers: int
+    """How many of the last layers make no keys or values, and use those of earlier ones."""
+    context: int | None
+    width: int
+    vocabulary: int
+    tested: bool
+
+
+def family_of(config: Any) -> Family | None:
+    return families.FAMILIES.get(config.model_type) or families.FAMILIES.get(config.get_text_config().model_type)
 
 
 def layout(module: Any, name: str) -> Layout:
-    """Describe a causal model, which needs no weights.
-
-    `points[layer]` maps each site to (module path, "input" or "output"), in the order of execution.
-    `windows` maps each kind of layer to its sliding window or None. `widest_row` bounds a row that
-    holds several prompts, and is 0 where masks and positions cannot keep them apart. `cache` is the
-    name of the model's argument, which differs between versions of transformers.
-    """
-    config = module.config.get_text_config()
-    paths = {child: path for path, child in module.named_modules()}
-    decoder = module.get_decoder()
-    depth = getattr(config, "num_hidden_layers", 0)
-    stacks = [one for one in decoder.modules() if isinstance(one, nn.ModuleList) and len(one) == depth]
-    head = module.get_output_embeddings()
-    if not stacks or head not in paths or getattr(module.config, "is_encoder_decoder", False):
-        raise unsupported(name, "it is not one stack of decoder blocks under a language-model head")
-    blocks = [f"{paths[stacks[0]]}.{index}" for index in range(depth)]
-    known = set(paths.values())
+    """Describe a causal model, which needs no weights."""
+    config, family = module.config.get_text_config(), family_of(module.config)
+    stack, head = _stack_and_head(module, name)
+    blocks = [f"{stack}.{index}" for index in range(config.num_hidden_layers)]
+    parts = [dict(module.get_submodule(block).named_modules()) for block in blocks]
+    rows = [family or _guessed(names, block, name) for block, names in zip(blocks, parts, strict=True)]
+    owner, width = stack.rpartition(".")[0], config.hidden_size
+    norm = _first(_FINAL_NORM, dict(module.get_submodule(owner).named_children()))
+    last_mlp = _first(_MLP, parts[-1])
+    # Under tensor parallelism the head's input is in shards, and cannot be indexed.
+    sharded = norm and getattr(config, "base_model_tp_plan", None)
+    arguments = inspect.signature(module.forward).parameters
     window = getattr(config, "sliding_window", None)
     kinds = sorted(set(getattr(config, "layer_types", None) or ["sliding_attention"]))
-    context = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        # Past this length, the longest prompt of a batch would change the positions of all the others.
-        context = rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
-    widest = context or 2**20
-    if "local" in getattr(config, "attention_layers", ()):
-        widest = config.window_size  # GPT-Neo counts its window in columns, not in positions
-    if set(kinds) - {"full_attention", "sliding_attention"} or getattr(config, "alibi", False):
-        widest = 0
     return {
         "blocks": blocks,
-        "points": [_points(block, index, known, name) for index, block in enumerate(blocks)],
-        "norm": _first(paths[stacks[0]].rpartition(".")[0], _FINAL_NORM, known),
-        "last_mlp": _first(blocks[-1], _MLP, known),
-        "head": paths[head],
-        "cache": "cache" if "cache" in inspect.signature(module.forward).parameters else "past_key_values",
-        "folds": config.model_type in TESTED - {"gpt_neo"},
+        "points": [_points(blocks[layer], layer, rows[layer], parts[layer], width) for layer in range(len(blocks))],
+        "branches": list(map(_branches, blocks, rows, parts)),
+        "factor": float(getattr(config, rows[0].factor, 1)),
+        "parallel": bool(getattr(config, rows[0].parallel, False)),
+        "scaled": rows[0].scaled,
+        "relays": all(row.attention.readers and row.mlp.readers for row in rows),
+        "stack_owners": [owner.rsplit(".", cut)[0] for cut in reversed(range(owner.count(".") + 1))],
+        "last_mlp": last_mlp and f"{blocks[-1]}.{last_mlp}",
+        "norm": norm and f"{owner}.{norm}",
+        "final": Point(path=f"{owner}.{norm}" if sharded else head, side="output" if sharded else "input", width=width),
+        "cache": "cache" if "cache" in arguments else "past_key_values",
+        "keeps_logits": "logits_to_keep" in arguments,
+        "folds": family is not None and family.folds,
         "windows": {kind: window if kind == "sliding_attention" else None for kind in kinds},
-        "widest_row": widest,
-        "context": context,
-        "width": config.hidden_size,
+        "widest_row": _widest_row(config, kinds),
+        "reusing_layers": getattr(config, "num_kv_shared_layers", None) or 0,
+        "context": _context(config),
+        "width": width,
         "vocabulary": config.vocab_size,
-        "tested": config.model_type in TESTED,
+        "tested": family is not None,
     }
 
 
 def unsupported(name: str, reason: str) -> InputError:
     return InputError(
         f"Cannot probe {name}: {reason}. Use a causal model whose blocks add an attention output and an "
-        "MLP output to their input, such as Llama, Qwen, Gemma, OLMo, GPT-2, GPT-Neo or GPT-NeoX."
+        "MLP output to their input, such as Llama, Qwen, Gemma, Granite, Mistral, OLMo, SmolLM or GPT-2."
     )
 
 
-def _first(parent: str, names: Iterable[str], known: set[str]) -> str | None:
-    return next((f"{parent}.{name}" for name in names if f"{parent}.{name}" in known), None)
+def _stack_and_head(module: Any, name: str) -> tuple[str, str]:
+    """The paths of the list of blocks, and of the head."""
+    paths = {child: path for path, child in module.named_modules()}
+    depth = getattr(module.config.get_text_config(), "num_hidden_layers", 0)
+    stacks = [one for one in module.get_decoder().modules() if isinstance(one, nn.ModuleList) and len(one) == depth]
+    head = module.get_output_embeddings()
+    if not stacks or head not in paths or getattr(module.config, "is_encoder_decoder", False):
+        raise unsupported(name, "it is not one stack of decoder blocks under a language-model head")
+    return paths[stacks[0]], paths[head]
 
 
-def _points(block: str, index: int, known: set[str], name: str) -> dict[str, tuple[str, str]]:
-    attention, mlp = _first(block, _ATTENTION, known), _first(block, _MLP, known)
+def _context(config: Any) -> int | None:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this length, the longest prompt of a batch would change the positions of all the others.
+        return int(rope.get("original_max_position_embeddings") or config.original_max_position_embeddings)
+    return getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+
+
+def _widest_row(config: Any, kinds: list[str]) -> int:
+    if set(kinds) - {"full_attention", "sliding_attention"} or getattr(config, "alibi", False):
+        return 0
+    if "local" in getattr(config, "attention_layers", ()):
+        return int(config.window_size)  # GPT-Neo counts its window in columns, not in positions
+    return _context(config) or 2**20
+
+
+def _first(names: Iterable[str], known: Mapping[str, Any]) -> str | None:
+    return next((name for name in names if name in known), None)
+
+
+def _guessed(parts: Mapping[str, Any], block: str, name: str) -> Family:
+    """A row for a block of an untested family, from the names of its modules."""
+    attention, mlp = _first(_ATTENTION, parts), _first(_MLP, parts)
     if attention is None or mlp is None:
         raise unsupported(name, f"its block {block} has no attention or no MLP that selfprobe knows")
-    added = [attention, mlp]
-    for norms in _OUTPUT_NORMS:
-        if all(f"{block}.{norm}" in known for norm in norms):
-            added = [f"{block}.{norm}" for norm in norms]
-    points = {
-        "embedding": (block if index == 0 else None, "input"),
-        "attn-inner": (_first(attention, _ATTENTION_PROJECTION, known), "input"),
-        "attn": (added[0], "output"),
-        "mlp-inner": (mlp if mlp.endswith(".fc2") else _first(mlp, _MLP_PROJECTION, known), "input"),
-        "mlp": (added[1], "output"),
-        "residual": (block, "output"),
-    }
-    return {site: (path, side) for site, (path, side) in points.items() if path}
+    added = attention, mlp
+    for pair in _AFTER_BRANCHES:
+        if all(one in parts for one in pair):
+            added = pair
+
+    def branch(readers: Iterable[str], output: str, projections: Iterable[str]) -> families.Branch:
+        reader = _first((one for one in readers if one not in added), parts)
+        return families.Branch((reader,) if reader else (), output, _first(projections, parts) or "")
+
+    return Family(
+        branch(_ATTENTION_NORM, added[0], [f"{attention}.{one}" for one in _ATTENTION_PROJECTION]),
+        branch(_MLP_NORM, added[1], [*(f"{mlp}.{one}" for one in _MLP_PROJECTION), "fc2"]),
+    )
+
+
+def _points(block: str, layer: int, row: Family, parts: Mapping[str, Any], width: int) -> dict[str, Point]:
+    points = {"embedding": Point(path=block, side="input", width=width)} if layer == 0 else {}
+    for site, branch in (("attn", row.attention), ("mlp", row.mlp)):
+        if branch.inner:
+            projection = parts[branch.inner]
+            inner = getattr(projection, "in_features", None) or getattr(projection, "nx", width)  # nx is GPT-2's name
+            points[f"{site}-inner"] = Point(path=f"{block}.{branch.inner}", side="input", width=int(inner))
+        points[site] = Point(path=f"{block}.{branch.added}", side="output", width=width)
+    return points | {"residual": Point(path=block, side="output", width=width)}
+
+
+def _branches(block: str, row: Family, parts: Mapping[str, Any]) -> list[Branch]:
+    return [
+        Branch(
+            site=site,
+            readers=[f"{block}.{reader}" for reader in branch.readers],
+            flat_readers=[f"{block}.{reader}" for reader in branch.flat_readers if reader in parts],
+            added=f"{block}.{branch.added}",
+        )
+        for site, branch in (("attn", row.attention), ("mlp", row.mlp), ("further", row.further))
+        if branch and branch.added in parts
+    ]

@@ -34,7 +34,7 @@ class Encoder:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(f"{name} has no tokenizer.json, which is needed to place spans. Add one.")
         self._tokenizer, self._name = tokenizer, name
-        self._chat = Chat(tokenizer, name)
+        self.chat = Chat(tokenizer, name)
         # Some vocabularies add runs of spaces this way; those are ordinary text.
         self._reserved = {i for i, token in tokenizer.added_tokens_decoder.items() if token.content.strip()}
         self._encode = lru_cache(256)(self._encode_text)
@@ -44,7 +44,7 @@ class Encoder:
             raise InputError(f"{name} has no tokenizer files. Save its tokenizer beside it.")
         # A chat template writes its own BOS token; a base model gets the tokenizer's.
         self._bos = wrapped[: wrapped.index(bare[0])]
-        self._start = [] if self._chat.templated else self._bos
+        self._start = [] if self.chat.templated else self._bos
 
     def count(self, sentence: str) -> int:
         """The length of a sentence that follows a label and a space."""
@@ -68,7 +68,7 @@ class Encoder:
         elif isinstance(trial.turns, str):
             prompt = Prompt(trial, trial.turns, tuple(self.plain(trial.turns)), (), (), (), (), ())
         else:
-            rendered = self._chat.render(trial.turns, system)
+            rendered = self.chat.render(trial.turns, system)
             prompt = Prompt(trial, rendered.text, (*self._start, *self._tokens(rendered)[0]), (), (), (), (), ())
         if trial.edit is None:
             return prompt
@@ -76,7 +76,7 @@ class Encoder:
         return replace(prompt, marked=whole, spans=((0, len(prompt.tokens)),), characters=((0, len(prompt.text)),))
 
     def _forced_choice(self, trial: Trial, system: str | None) -> Prompt:
-        rendered = self._chat.render(trial.turns, system)
+        rendered = self.chat.render(trial.turns, system)
         # An opening quote invites a bare word, but many words are one token only after a space.
         if rendered.text.endswith(' "') and any(len(self._after(' "', one)) != 1 for one in trial.options):
             rendered = replace(rendered, text=rendered.text[:-2])

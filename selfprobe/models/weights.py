@@ -1,16 +1,16 @@
 """Loading a model as an nnsight model, with its weights or (for NDIF) without."""
 
+import logging
 from typing import Any
+from unittest.mock import patch
 
 import torch
-from huggingface_hub import snapshot_download
 from nnsight import TransformersModel
 from torch import nn
-from transformers import AutoModelForCausalLM
 
 from selfprobe.errors import InputError, RunError, first_line
-from selfprobe.models import hardware
-from selfprobe.models.source import Source, attention
+from selfprobe.models import adapters, hardware
+from selfprobe.models.source import Source, attention, loader, task
 
 
 class Float32Head(nn.Linear):
@@ -30,7 +30,7 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
     kind = getattr(torch, dtype)
     placement = hardware.device_map(device, source.parameters * kind.itemsize)
     try:
-        module, report = AutoModelForCausalLM.from_pretrained(
+        module, report = loader(source.config).from_pretrained(
             source.place.name,
             revision=source.place.commit,
             dtype=kind,
@@ -38,28 +38,33 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
             attn_implementation=attention(source.config),
             trust_remote_code=trust_remote_code,
             output_loading_info=True,
+            use_kernels=False,  # on a GPU, transformers would fetch kernels from the Hub that no cube records
         )
         if report["missing_keys"]:
             raise InputError(
                 f"{source.label} has no weights for {sorted(report['missing_keys'])[0]}, which would be left "
                 "random. Use a complete checkpoint of a causal language model."
             )
-        adapter = source.adapter
-        folder = adapter and (
-            snapshot_download(adapter.name, revision=adapter.commit, allow_patterns="adapter_*")
-            if adapter.commit
-            else adapter.name
-        )
+        if source.resized:  # the adapter then overwrites every row
+            module.resize_token_embeddings(source.layout["vocabulary"], mean_resizing=False)
         _widen_head(module)
-        # Left to itself, the pipeline inside nnsight would move the model to the first accelerator.
-        stay = {} if getattr(module, "hf_device_map", None) else {"device": module.device}
-        model = TransformersModel(module, task="text-generation", tokenizer=source.tokenizer, peft=folder, **stay)
+        if source.adapter:
+            adapters.attach(module, source.adapter, source.label)
+        model = wrap(module, source.tokenizer)
     except InputError:
         raise
     except Exception as error:
         fix = " Try --dtype bfloat16, a smaller model or --remote." if hardware.out_of_memory(error) else ""
         raise RunError(f"Could not load the weights of {source.label}: {first_line(error)}{fix}") from error
     return model
+
+
+def wrap(module: Any, tokenizer: Any) -> Any:
+    # Left to itself, the pipeline inside nnsight would move the model to the first accelerator.
+    stay = {} if getattr(module, "hf_device_map", None) else {"device": module.device}
+    # It would also call Mistral 3 unsupported, at great length, although nothing here uses the pipeline.
+    with patch.object(logging.getLogger("transformers.pipelines.base"), "disabled", True):
+        return TransformersModel(module, task="text-generation", tokenizer=tokenizer, **stay)
 
 
 def _widen_head(module: Any) -> None:
@@ -72,6 +77,19 @@ def _widen_head(module: Any) -> None:
                 raise
 
 
+def notes(model: Any) -> list[str]:
+    """What a reader of a cube should know about how a model came to be loaded."""
+    module, found = model._module, []
+    places = {str(place) for place in getattr(module, "hf_device_map", {}).values()}
+    if len(places) > 1 and (offloaded := sorted(places & {"cpu", "disk"})):
+        found.append(f"Its weights did not fit the GPUs, and some were offloaded to {' and '.join(offloaded)}.")
+    head = next(module.get_output_embeddings().parameters()).dtype
+    if head != torch.float32:
+        kind = str(head).removeprefix("torch.")
+        found.append(f"Its head computed in {kind}, not float32, so close options can tie.")
+    return found
+
+
 def weightless(source: Source, trust_remote_code: bool) -> Any:
     """The model's structure alone, which is all that a client of NDIF needs."""
     if source.loaded is not None:
@@ -81,7 +99,7 @@ def weightless(source: Source, trust_remote_code: bool) -> Any:
     return TransformersModel(
         source.place.name,
         revision=source.place.revision,
-        task="text-generation",
+        task=task(source.config),
         tokenizer=source.tokenizer,
         peft=source.adapter and source.adapter.name,
         **{name: value for name, value in extra.items() if value},

@@ -12,6 +12,7 @@ import selfprobe
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has loaded torch")
+@pytest.mark.slow
 def test_twenty_kills_two_signals_and_a_full_disk(llama):
     script = Path(__file__).with_name("crashing.py")
     ran = subprocess.run([sys.executable, script, llama], capture_output=True, text=True, check=False)

@@ -12,35 +12,23 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import plain
 import selfprobe
 import tiny
+from comparing import compare
+from selfprobe.models.families import FAMILIES
 
 SCALE = {"perturbation": "scale", "trials": 4}
 
 
-def compare(module, folder, protocol="localize", layers=None, **options):
-    options = {"trials": 4} | options
-    layers = layers or {"all": None}
-    cube = selfprobe.run(protocol, model=folder, strength=[0, 0.5], layer=list(layers), **options)
-    trials = list(selfprobe.trials(protocol, model=folder, **options))
-    same = {name: options[name] for name in ("site", "seed", "noise_scale") if name in options}
-    for condition in cube.condition.values:
-        some = [one for one in trials if one["condition"] == condition]
-        for label, chosen in layers.items():
-            for strength in (0, 0.5):
-                got = cube.logprob.sel(layer=label, strength=strength, condition=condition)[0, : len(some)]
-                wanted = plain.option_logprobs(module, some, strength, chosen, **same)
-                assert_allclose(got[:, : wanted.shape[1]], wanted, atol=1e-4, rtol=0)
-    assert abs(cube.logprob.diff("strength")).max() > 2e-3, "the edit must matter, or the comparison proves nothing"
-    assert min(len(one["token_ids"]) for one in trials) > 2 * tiny.WINDOW
-    return cube
-
-
-@pytest.mark.parametrize("site", ["both", "attn", "mlp", "residual", "aiayn"])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_each_family_and_site(folder_of, family, site):
-    cube = compare(
-        tiny.build(family), folder_of(family), layers={"all": None, "1": [1]}, site=site, condition="main,negated"
-    )
-    assert cube.sharing.item() == ("prefixes" if family == "gpt_neo" else "prefixes+layers")
+def test_each_family_and_site(folder_of, family):
+    sites = ["both", "attn", "mlp", "residual", "attn-inner" if family == "granitemoe" else "aiayn"]
+    layers = {"all": None, "1": [1]}
+    cube = compare(tiny.build(family), folder_of(family), layers=layers, site=sites, condition="main,negated", trials=2)
+    folds = family not in ("gpt_neo", "gemma4 of the E series")
+    assert cube.sharing.item() == ("prefixes+layers" if folds else "prefixes")
+
+
+def test_every_tested_family_has_a_tiny_model():
+    assert set(FAMILIES) <= set(tiny.FAMILIES)
 
 
 @pytest.mark.parametrize("site", ["embedding", "attn-inner", "mlp-inner"])
@@ -117,7 +105,7 @@ def test_the_proof_alone_notices_layers_that_ignore_the_mask(tmp_path, monkeypat
 
     monkeypatch.setattr(proof, "widest_row", lambda *_: 1024)
     module = tiny.build("gpt_neo")
-    monkeypatch.setattr("selfprobe.models.sites.TESTED", frozenset())
+    monkeypatch.delitem(FAMILIES, "gpt_neo")
     assert compare(module, tiny.save(module, tmp_path)).sharing.item() == "none"
 
 

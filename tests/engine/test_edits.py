@@ -8,7 +8,7 @@ from scipy import stats
 
 import selfprobe
 import tiny
-from selfprobe.engine.randomness import uniform
+from selfprobe.engine.traced.randomness import uniform
 
 
 @pytest.fixture(scope="module")

@@ -48,7 +48,7 @@ def test_folded_rows_give_the_readings_of_plain_ones(monkeypatch, protocol, opti
     )
     options = {"model": model, "strength": [0, 0.3], "trials": 2} | options
     folded = selfprobe.run(protocol, **options)
-    monkeypatch.setattr(proof, "folds", lambda *_: False)
+    monkeypatch.setattr(proof, "LOCAL", proof.LOCAL[1:])
     unfolded = selfprobe.run(protocol, **options)
     assert (folded.sharing.item(), unfolded.sharing.item()) == ("prefixes+layers", "prefixes")
     for name in {"logprob", "lens", "impact", "span_logprob"} & set(folded):

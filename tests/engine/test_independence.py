@@ -26,7 +26,9 @@ def whole(llama):
 @pytest.mark.parametrize("batch_size", [1, 5])
 def test_not_on_the_batch_size(llama, whole, batch_size, monkeypatch):
     sizes, read = [], local.read
-    monkeypatch.setattr(local, "read", lambda m, batch, d: sizes.append(len(batch["answers"])) or read(m, batch, d))
+    monkeypatch.setattr(
+        local, "read", lambda m, task, d: sizes.append(len(task["batch"]["answers"])) or read(m, task, d)
+    )
     cube = selfprobe.run("localize", model=llama, batch_size=batch_size, **GRID)
     assert batch_size / 2 < max(sizes) <= batch_size
     assert_allclose(cube.logprob, whole.logprob, atol=1e-4)
@@ -64,10 +66,10 @@ def test_a_shared_prefix_is_computed_once(llama):
 def test_out_of_memory_halves_the_batch(llama, whole, monkeypatch, caplog, error):
     read = local.read
 
-    def small(model, batch, dtype):
-        if len(batch["answers"]) > 3:
+    def small(model, task, dtype):
+        if len(task["batch"]["answers"]) > 3:
             raise error
-        return read(model, batch, dtype)
+        return read(model, task, dtype)
 
     monkeypatch.setattr(local, "read", small)
     assert_allclose(selfprobe.run("localize", model=llama, **GRID).logprob, whole.logprob, atol=1e-4)
@@ -101,7 +103,7 @@ def test_a_model_goes_on_one_gpu_if_it_fits_and_is_spread_if_not(monkeypatch):
 
 
 def test_a_model_that_accelerate_has_split_gives_the_same_readings(llama, whole, monkeypatch, tmp_path):
-    from selfprobe.models.weights import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM
 
     load = AutoModelForCausalLM.from_pretrained
     places = {

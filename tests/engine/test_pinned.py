@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import plain
 import selfprobe
 import tiny
-from selfprobe.engine.randomness import uniform
+from selfprobe.engine.traced.randomness import uniform
 
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 KEYS = [0, 7, 2**32 + 7, 2**63 - 1]

@@ -1,11 +1,13 @@
 """What must be refused, because it would give a wrong number and no error."""
 
+from dataclasses import replace
+
 import pytest
 from safetensors.torch import load_file, save_file
 
 import selfprobe
 import tiny
-from selfprobe.models import sites
+from selfprobe.models.families import FAMILIES
 
 
 def refused(folder, match, **options):
@@ -14,16 +16,23 @@ def refused(folder, match, **options):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_block_that_is_not_the_sum_of_its_sites(tmp_path, dtype):
+    refused(tiny.save(tiny.build("bloom"), tmp_path), "layer 0 is not its input plus", dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
-    ("family", "changes"), [("granite", {"residual_multiplier": 0.7, "intermediate_size": 48}), ("bloom", {})]
+    ("family", "mistake"),
+    [
+        ("olmo2", {"attention": FAMILIES["llama"].attention}),
+        ("granite", {"factor": ""}),
+        ("gemma4_text", {"scaled": False}),
+    ],
 )
-def test_a_block_that_is_not_the_sum_of_its_sites(tmp_path, family, changes, dtype):
-    refused(tiny.save(tiny.build(family, **changes), tmp_path), "layer 0 is not its input plus", dtype=dtype)
-
-
-def test_sites_before_an_output_norm(folder_of, monkeypatch):
-    monkeypatch.setattr(sites, "_OUTPUT_NORMS", ())
-    refused(folder_of("olmo2"), "is not its input plus")
+def test_a_familys_row_that_is_wrong(folder_of, monkeypatch, family, mistake, dtype):
+    assert selfprobe.run("localize", model=folder_of(family), trials=2, dtype=dtype).sharing == "prefixes+layers"
+    monkeypatch.setitem(FAMILIES, family, replace(FAMILIES[family], **mistake))
+    refused(folder_of(family), "is not its input plus", dtype=dtype)
 
 
 def test_a_model_that_looks_ahead(tmp_path):

@@ -1,4 +1,4 @@
-"""Against the open-source NDIF server: `STACK_SANDBOX=1 tests/ndif/stack run pytest -m remote`."""
+"""Against the open-source NDIF server, sandboxed on two pretend GPUs, and trusted."""
 
 import json
 import os
@@ -13,41 +13,22 @@ from numpy.testing import assert_allclose
 
 import selfprobe
 import tiny
-from selfprobe.engine import jobs
+from realserver import REAL, host, restart, same_as_local, switch_to
+from selfprobe.engine.ndif import jobs
 
 pytestmark = pytest.mark.remote
-REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SMALL_JOBS = "from selfprobe.engine import jobs; jobs.JOB_TOKENS = 1500; from selfprobe_cli.main import main; main()"
+SMALL_JOBS = "from selfprobe.engine.ndif import jobs; jobs.JOB_TOKENS = 1500; import selfprobe_cli.__main__"
 
 
-def stack(command, sandbox):
-    subprocess.run(
-        [os.environ["SELFPROBE_TEST_STACK"], command], env=os.environ | {"STACK_SANDBOX": sandbox}, check=True
-    )
-
-
-@pytest.fixture(scope="module", params=["1", "0"], ids=["sandboxed", "trusted"])
+@pytest.fixture(scope="module", params=["split", "trusted"])
 def server(request):
-    if Path(os.environ["STACK_HOME"], "run", "sandbox").read_text().strip() != request.param:
-        stack("stop", request.param)
-        stack("start", request.param)
-    return request.param
+    return switch_to(request.param)
 
 
 @pytest.fixture(scope="module")
 def hosted():
-    """A tiny model with sliding windows, in the cache that the client and the server share."""
-    return tiny.publish("selfprobe/tiny-olmo3", tiny.build("olmo3"), os.environ["HF_HUB_CACHE"])
-
-
-def same_as_local(protocol, **options):
-    remote, local = (selfprobe.run(protocol, remote=remote, **options) for remote in (True, False))
-    for name in {"logprob", "entropy", "lens", "impact", "span_logprob"} & set(local):
-        assert_allclose(remote[name], local[name], atol=1e-3 if name == "span_logprob" else 1e-4, rtol=0, err_msg=name)
-    assert remote.done.equals(remote.planned)
-    assert (remote.device.item(), remote.dtype.item()) == ("http://127.0.0.1:8001", "float32")
-    assert remote.sharing.item() == "prefixes"
-    return remote
+    """A tiny model with sliding windows."""
+    return host("olmo3")
 
 
 def test_the_server_lacks_selfprobe():
@@ -95,6 +76,7 @@ def test_doctor_lists_the_deployed_model(server, hosted, cli):
     status, out, _ = cli("doctor", "--remote", "--model", hosted)
     assert status == 0
     assert f"{hosted} (float32, running)" in out
+    assert "nnsight 0.8.0, transformers 5.22.2" in out
 
 
 def test_a_model_that_the_server_cannot_deploy(server, cli):
@@ -153,8 +135,7 @@ def test_a_killed_client_collects_its_jobs(server, hosted, monkeypatch):
 def test_a_run_outlives_a_restart_of_the_server(server, hosted):
     with client(hosted) as process:
         wait_for_jobs_in_flight(process)
-        stack("stop", server)
-        stack("start", server)
+        restart(server)
         _, said = process.communicate(timeout=600)
     assert process.returncode == 0, said
     assert "Sending a job again" in said
@@ -169,9 +150,4 @@ def test_each_task_of_steer(server, task):
         else {"concept": "ocean,dog", "trials": 2}
     )
     options |= {"model": REAL, "task": task, "strength": 0.5, "condition": "concept,random,matched"}
-    remote, local = (selfprobe.run("steer", remote=remote, **options) for remote in (True, False))
-    for name in {"direction", "logprob", "fluency", "impact", "activation_divergence", "output_divergence"} & set(
-        local
-    ):
-        assert_allclose(remote[name], local[name], atol=1e-4, rtol=0, err_msg=name)
-    assert task != "report" or remote.completion.values.tolist() == local.completion.values.tolist()
+    same_as_local("steer", **options)

@@ -1,109 +1,19 @@
 """The remote client against a stand-in on loopback, which can fail as a real server does only rarely."""
 
-import io
-import json
 import re
 import subprocess
 import sys
-import threading
-from email.parser import BytesParser
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import nnsight
 import pytest
-import torch
-import zstandard
-from nnsight.schema.request import RequestModel
 from numpy.testing import assert_allclose
+from transformers import AutoModelForCausalLM
 
 import selfprobe
 import tiny
-from selfprobe.engine import jobs, remote
-from selfprobe.engine.job import run_job
-
-KEY = "a-secret-key-0123"
-NAME = "selfprobe/tiny-llama"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-    def reply(self, status, body):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
-
-    def do_GET(self):
-        kind, _, name = self.path[1:].partition("/")
-        found = {
-            "connected": {"status": "connected"},
-            "status": {"deployments": {"a": {"repo_id": "other/model", "deployment_level": "HOT"}}},
-            "response": self.server.responses.get(name),
-            "result": self.server.results.get(name),
-        }[kind]
-        self.reply(200 if found else 404, found)
-
-    def do_POST(self):
-        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        if self.headers.get("ndif-api-key") != KEY:
-            return self.reply(400, {"detail": f"Invalid API key format: '{self.headers.get('ndif-api-key')}'."})
-        form = BytesParser().parsebytes(f"Content-Type: {self.headers['Content-Type']}\n\n".encode() + body)
-        if not form.is_multipart():
-            return self.reply(422, {"detail": "no blob"})
-        blob = form.get_payload()[1].get_payload(decode=True)
-        tracer = RequestModel.deserialize(blob, server.model._remoteable_persistent_objects(), compress=True)
-        job, name = tracer.info.frame.f_locals["job"], str(len(server.jobs))
-        server.jobs.append(job)
-        fault = server.fault(job, len(server.jobs)) if "batches" in job else server.proof_fault
-        if fault == "busy":
-            return self.reply(503, {"detail": "Service temporarily unavailable"})
-        if fault in (404, 413):
-            return self.reply(fault, {"detail": "no"})
-        if fault == "login page":
-            return self.reply(200, b"<html>")
-        if fault == "stuck":
-            server.responses[name] = {"id": name, "status": "QUEUED"}
-        elif fault not in (None, "lost", "expired", "damaged"):
-            server.responses[name] = {"id": name, "status": "ERROR", "description": fault}
-        elif fault != "lost":
-            server.responses[name] = {"id": name, "status": "COMPLETED", "data": f"{server.url}/result/{name}"}
-        if fault == "damaged":
-            server.results[name] = b"half a result"
-        if fault is None:
-            saved = io.BytesIO()
-            torch.save({"result": run_job(server.model, job)}, saved)
-            server.results[name] = zstandard.compress(saved.getvalue())
-        return self.reply(200, {"id": name, "status": "RECEIVED"})
-
-
-@pytest.fixture
-def hub(tmp_path_factory, monkeypatch):
-    cache = tmp_path_factory.mktemp("hub")
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    tiny.publish(NAME, tiny.build("llama"), cache)
-    return cache
-
-
-@pytest.fixture
-def server(hub, monkeypatch):
-    server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.url, server.jobs, server.responses, server.results = f"http://127.0.0.1:{server.server_port}", [], {}, {}
-    server.fault, server.proof_fault = lambda job, number: None, None
-    server.model = nnsight.TransformersModel(
-        tiny.build("llama"), tokenizer=tiny.tokenizer(), task="text-generation", device="cpu"
-    )
-    monkeypatch.setattr(nnsight.CONFIG.API, "HOST", server.url)
-    monkeypatch.setattr(nnsight.CONFIG.API, "APIKEY", KEY)
-    monkeypatch.setattr(jobs, "JOB_TOKENS", 3000)
-    monkeypatch.setattr(remote, "POLL_SECONDS", (0.001, 0.001))
-    monkeypatch.setattr(remote, "UNKNOWN_SECONDS", 0.01)
-    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+from selfprobe.engine.ndif import jobs, runner
+from standin import KEY, NAME
 
 
 def run(**options):
@@ -111,7 +21,7 @@ def run(**options):
 
 
 def passes(job):
-    return [len(batch["answers"]) for batch in job.get("batches", [])]
+    return [len(task["batch"]["answers"]) for task in job.get("tasks", [])]
 
 
 FAULTS = {
@@ -152,7 +62,7 @@ def test_a_job_that_reaches_its_deadline_returns_what_it_has(server, monkeypatch
     ],
 )
 def test_retries_are_bounded_and_keep_what_finished(server, monkeypatch, fault, match):
-    monkeypatch.setattr(remote, "OUTAGE_SECONDS", 0.01)
+    monkeypatch.setattr(runner, "OUTAGE_SECONDS", 0.01)
     server.fault = lambda job, number: fault if number > 2 else None
     with pytest.raises(selfprobe.RunError, match=match):
         run(out="cube.nc")
@@ -221,16 +131,17 @@ def test_a_gated_tokenizer_of_the_default_model(server, monkeypatch, cli):
     def gated(*_, **__):
         raise GatedRepoError.__new__(GatedRepoError)
 
-    monkeypatch.setattr("selfprobe.models.source.hf_hub_download", gated)
+    monkeypatch.setattr("selfprobe.models.places.hf_hub_download", gated)
     status, _, err = cli("run", "localize", "--remote")
     assert status == 2
     assert "meta-llama/Llama-3.3-70B-Instruct is gated" in err
 
 
 def test_an_adapters_revision_cannot_run_remotely(server, hub):
-    from peft import LoraConfig
+    from peft import LoraConfig, get_peft_model
 
-    tiny.publish("selfprobe/adapter", LoraConfig(base_model_name_or_path=NAME), hub)
+    base = AutoModelForCausalLM.from_pretrained(NAME)
+    tiny.publish("selfprobe/adapter", get_peft_model(base, LoraConfig(target_modules=["q_proj"])), hub)
     with pytest.raises(selfprobe.InputError, match="only the main branch"):
         selfprobe.run("localize", model="selfprobe/adapter@" + "1" * 40, remote=True)
 
@@ -243,15 +154,17 @@ def test_a_local_folder_cannot_run_remotely(server, llama):
 SEVENTY_B = """
 import resource, sys, nnsight, selfprobe
 from nnsight.intervention.backends.remote import RemoteBackend
-from selfprobe.engine import ndif, remote
+from selfprobe.engine.ndif import preflight, runner
 
 def post(self, request, blob):
     print(len(blob), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
     sys.exit()
 
 RemoteBackend._post = post
-ndif.Server.check_host = ndif.Server.check_key = lambda self: None
-remote.RemoteRunner.call = lambda *_: {"dtype": "bfloat16", "bad_block": None, "finite": True, "leak": 0, "sharing": 0}
+preflight.check = lambda *_: None
+relay, errors = {"scales": [1.0] * 80, "extras": None}, {"shared": 0, "staged": 0}
+found = {"dtype": "bfloat16", "bad_block": None, "relay": relay, "finite": True, "leak": 0, "errors": errors}
+runner.RemoteRunner.call = lambda *_: found
 selfprobe.run("localize", model="selfprobe/shape-70b", trials=1000, remote=True)
 """
 

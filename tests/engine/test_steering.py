@@ -20,7 +20,7 @@ REPORT = {"concept": "ocean", "trials": 3, "new_tokens": 12, "layer": 1}
 
 
 def blocks_of(module):
-    return next(one for one in module.modules() if isinstance(one, torch.nn.ModuleList))
+    return next(one for one in module.get_decoder().modules() if isinstance(one, torch.nn.ModuleList))
 
 
 def plain(module, ids, layer, vector, read_layer=-1, new_tokens=60):

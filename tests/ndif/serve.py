@@ -24,6 +24,9 @@ os.environ.update(
     NDIF_MODEL_IMPORT_PATH="ndif_cpu.Model",
     NDIF_CONTROLLER_IMPORT_PATH="ndif_cpu.Controller",
     NDIF_AUTOSCALING_MAX_REPLICAS="1",
+    # Every model counts as 3 GiB of the pretend GPU, so a third evicts one, and processes do not pile up.
+    NDIF_DEFAULT_PADDING_BIAS=str(3 * GIB),
+    NDIF_MINIMUM_DEPLOYMENT_TIME_SECONDS="0",
     NDIF_LOKI_URL="",
     NDIF_INFLUX_URL="",
     AWS_EC2_METADATA_DISABLED="true",
@@ -35,6 +38,7 @@ os.environ.update(
     RAY_prestart_worker_first_driver="0",
     RAY_enable_worker_prestart="0",
     GRPC_ENABLE_FORK_SUPPORT="0",
+    GLOO_SOCKET_IFNAME="lo",
 )
 os.environ.setdefault("NDIF_SANDBOX_POOL_SIZE", "1" if os.environ.get("STACK_SANDBOX") == "1" else "0")
 

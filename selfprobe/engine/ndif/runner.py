@@ -5,18 +5,20 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selfprobe.engine import jobs, proof
-from selfprobe.engine.batcher import batch_for, batches_of, computed_tokens
-from selfprobe.engine.ledger import Ledger
-from selfprobe.engine.measure import measure
-from selfprobe.engine.ndif import PassingFaultError, Server, TooLargeError
+from selfprobe.engine import proof
+from selfprobe.engine.batcher import batches_of, task_for
+from selfprobe.engine.ndif import jobs, preflight
+from selfprobe.engine.ndif.client import JobError, PassingFaultError, Server, TooLargeError
+from selfprobe.engine.ndif.ledger import Ledger
 from selfprobe.engine.passes import Pass
 from selfprobe.engine.plan import Row, passes_of, tokens_in
+from selfprobe.engine.traced.measure import measure
+from selfprobe.engine.traced.types import Probe, Proof
 from selfprobe.engine.work import Chunk, Finished, Work
 from selfprobe.errors import InputError, RunError
 from selfprobe.models import weights
@@ -61,8 +63,12 @@ class RemoteRunner:
             raise InputError("NDIF runs its own copy of a model, not one loaded here. Give its Hub id.")
         self._work, self._out, self._server = work, out, Server()
         self._layout, self._name = source.layout, source.label
-        self._server.check_host()
-        self._server.check_key()
+        if source.resized:
+            raise InputError(
+                f"{source.label} resizes its base model's embeddings, which NDIF does not. Run it locally."
+            )
+        preflight.check(self._server, source, work.request.where.dtype)
+        self.notes: list[str] = []
         self.facts: dict[str, str] = {}
         self.wants_checkpoint = False
         self._failures = 0
@@ -83,18 +89,23 @@ class RemoteRunner:
         for job in self._earlier:  # now, since their results could expire while the proof is queued
             self._patiently(partial(self._poll, job), ConnectionError)
         self._model = weights.weightless(source, self._work.request.where.trust_remote_code)
-        found = self.call(measure, proof.probe(self._layout, self._work.longest))
-        shares = proof.judge(found, self._layout, self._name)
-        self._limits, self._failures = jobs.first_limits(self._work, shares), 0
-        self.facts = {
-            "dtype": found["dtype"],
-            "device": self._server.host,
-            "sharing": "prefixes" if shares else "none",
-        }
+        proven = proof.prove(self._measure, proof.REMOTE, self._layout, self._work.longest, self._name)
+        preflight.check_dtype(self._name, self._work.request.where.dtype, proven.dtype)
+        if proven.ways == {"shared"}:
+            log.warning("%s cannot be run in stages, so unedited tokens cross a sandbox's socket too.", self._name)
+        self._limits, self._failures = jobs.first_limits(self._work, proven), 0
+        self.facts = {"dtype": proven.dtype, "device": self._server.host, "sharing": proven.sharing}
         yield
         self._collected = list(self._ledger.jobs)
 
-    def call(self, function: Callable[..., dict[str, Any]], task: dict[str, Any]) -> dict[str, Any]:
+    def _measure(self, probe: Probe) -> Proof:
+        try:
+            found: Proof = self.call(measure, probe)
+        except JobError as error:
+            raise proof.TraceError(str(error)) from error
+        return found
+
+    def call(self, function: Callable[..., Any], task: Any) -> Any:
         while True:
             _, found = self._wait([Job(self._send({"call": function, "task": task}), [])])
             if isinstance(found, dict):
@@ -106,7 +117,7 @@ class RemoteRunner:
             self._count(found)
 
     def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
-        self._limits = replace(self._limits, row=0) if alone else self._limits
+        self._limits = self._limits.alone() if alone else self._limits
         source = iter(chunks)
         flying, self._earlier = self._earlier, []
         if flying:
@@ -156,18 +167,21 @@ class RemoteRunner:
         while tokens < self._job_tokens:
             if self._ready:
                 batches.append(self._ready.popleft())
-                tokens += computed_tokens(self._work, batches[-1])
+                tokens += self._load(batches[-1])
             elif chunk := next(chunks, None):
                 self._enqueue(self._draw(chunk))
             else:
                 break
         return batches
 
+    def _load(self, rows: list[Row]) -> int:
+        return jobs.load(self._work, rows, jobs.socket_bytes(self._work, rows, self._limits, self.facts["dtype"]))
+
     def _launch(self, batches: list[list[Row]]) -> Job:
-        laid_out = [batch_for(self._work, rows, self._limits) for rows in batches]
+        tasks = [task_for(self._work, rows, self._limits) for rows in batches]
         digests = [[one.digest for one in passes_of(rows)] for rows in batches]
         try:
-            job = Job(self._send({"batches": laid_out, "seconds": jobs.JOB_SECONDS}), digests, batches)
+            job = Job(self._send({"tasks": tasks, "seconds": jobs.JOB_SECONDS}), digests, batches)
         except TooLargeError as error:
             return Job("", digests, batches, outcome=error)
         self._ledger.add(job.id, job.digests)
@@ -191,7 +205,7 @@ class RemoteRunner:
         self._ledger.drop([job.id])
         if not job.batches:
             return  # an earlier run's: whatever befell it, this run's own attempt will tell
-        size = sum(computed_tokens(self._work, rows) for rows in job.batches)
+        size = sum(map(self._load, job.batches))
         if isinstance(error, PassingFaultError):
             self._count(error)
         elif not isinstance(error, TooLargeError):

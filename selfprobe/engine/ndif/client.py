@@ -12,11 +12,10 @@ from nnsight.modeling import huggingface
 from pydantic import ValidationError
 
 from selfprobe.design import plugins
-from selfprobe.engine.job import run_job
+from selfprobe.engine.traced.job import run_job
 from selfprobe.errors import InputError, RunError
 from selfprobe.models.hardware import out_of_memory
 
-_TIMEOUT = 30.0
 _PASSING = (
     "failed to send request",
     "try again",
@@ -38,18 +37,30 @@ class TooLargeError(RunError):
         self.memory = memory
 
 
+class JobError(RunError):
+    """The job's own code, or the model, raised."""
+
+
 @dataclass(frozen=True)
 class Deployment:
     model: str
-    revision: str | None
     state: str
     dtype: str
+    pinned: bool
+    gpus: int
+    tensor_parallel: bool
+
+    @property
+    def split_by_layers(self) -> bool:
+        return self.gpus > 1 and not self.tensor_parallel
 
 
 class Server:
     """The server that nnsight's settings name: NDIF_HOST and NDIF_API_KEY, or its config file."""
 
-    def __init__(self) -> None:
+    def __init__(self, timeout: float = 30.0) -> None:
+        self._timeout = timeout
+        self._answers: dict[str, dict[str, Any]] = {}
         self._url = str(nnsight.CONFIG.API.HOST).rstrip("/")
         self._key = str(nnsight.CONFIG.API.APIKEY or "").strip()
         parts = urlsplit(self._url)
@@ -85,21 +96,44 @@ class Server:
 
     def deployments(self) -> list[Deployment]:
         """The models that are loaded now. A server may load others on demand."""
-        try:
-            listed = self._request("GET", "/status").raise_for_status().json()["deployments"].values()
-        except (httpx.HTTPError, ValueError, KeyError):
-            return []
         loaded = [
             Deployment(
-                one.get("repo_id"),
-                one.get("revision"),
-                one.get("application_state", ""),
-                one.get("dtype", ""),
+                model=str(one.get("repo_id")),
+                state=(one.get("application_state") or "in host memory").lower(),
+                dtype=str(one.get("dtype") or "").removeprefix("torch."),
+                pinned=bool(one.get("pinned")),
+                gpus=one.get("gpus") or 1,
+                tensor_parallel="TPModel" in str(one.get("actor_class")),
             )
-            for one in listed
+            for one in self._told("/status").get("deployments", {}).values()
             if one.get("deployment_level") in ("HOT", "WARM")
         ]
         return list(dict.fromkeys(loaded))
+
+    def deployment_of(self, hub_id: str) -> Deployment | None:
+        found = [one for one in self.deployments() if one.model.lower() == hub_id.lower()]
+        return max(found, key=lambda one: bool(one.dtype), default=None)
+
+    def versions(self) -> dict[str, str]:
+        """Of those libraries that matter to a job, and that the server names."""
+        told = self._told("/env")
+        versions = {"Python": str(told.get("python_version", "")).partition(" ")[0]}
+        versions |= {name: told.get("packages", {}).get(name) for name in ("nnsight", "transformers", "torch")}
+        return {name: str(text) for name, text in versions.items() if text}
+
+    def sandboxes(self) -> bool:
+        """Whether the server knows this key as an ordinary one. One that checks no keys says nothing."""
+        told = self._told("/whoami")
+        return bool(told.get("email")) and "trusted" not in told.get("tags", [])
+
+    def _told(self, path: str) -> dict[str, Any]:
+        """What the server says of itself. Not every server answers, and a run can do without."""
+        if path not in self._answers:
+            try:
+                self._answers[path] = dict(self._request("GET", path).raise_for_status().json())
+            except (httpx.HTTPError, ValueError, TypeError):
+                self._answers[path] = {}
+        return self._answers[path]
 
     def send(self, model: Any, job: dict[str, Any]) -> str:
         """Queue a job, and return its id."""
@@ -143,7 +177,9 @@ class Server:
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         headers = {"ndif-api-key": self._key} if self._key else {}
-        return httpx.request(method, self._url + path, headers=headers, timeout=_TIMEOUT, verify=self._tls, **options)
+        return httpx.request(
+            method, self._url + path, headers=headers, timeout=self._timeout, verify=self._tls, **options
+        )
 
     def _bad_key(self) -> InputError:
         problem = "did not accept the key" if self._key else "needs a key"
@@ -160,7 +196,9 @@ class Server:
         if "below the minimum supported" in said:
             return InputError(f"NDIF at {self.host} needs a newer client: {last}")
         if "could not deploy" in said or "not pinned" in said or "not dedicated" in said:
-            served = ", ".join(one.model for one in self.deployments()) or "none"
+            self._answers.clear()
+            listed = sorted(self.deployments(), key=lambda one: not one.pinned)
+            served = ", ".join(one.model + " (pinned)" * one.pinned for one in listed) or "none"
             return InputError(
                 f"NDIF at {self.host} cannot serve {name} ({last}). Deployed now: {served}. "
                 "Name one of those with --model, or ask the server's keepers for this one."
@@ -169,7 +207,7 @@ class Server:
             return TooLargeError(last, memory="exceeded the execution timeout" not in said)
         if any(phrase in said for phrase in _PASSING):
             return PassingFaultError(last)
-        return RunError(f"A job failed on NDIF at {self.host}: {last}")
+        return JobError(f"A job failed on NDIF at {self.host}: {last}")
 
 
 def model_key(model: Any) -> str:

@@ -1,0 +1,1 @@
+"""Running on NDIF: its client, the checks before a queue, and jobs seen through to their readings."""

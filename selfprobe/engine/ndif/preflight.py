@@ -1,0 +1,73 @@
+"""What can be learned of a server before a job waits in its queue."""
+
+import logging
+import re
+from importlib.metadata import version
+
+from selfprobe.engine.ndif.client import Server
+from selfprobe.engine.proof import cannot_be_split
+from selfprobe.errors import InputError
+from selfprobe.models.source import Source
+
+log = logging.getLogger(__name__)
+
+_OLDEST = {"Python": (3, 10), "transformers": (5, 0)}
+"""Before these, the code that travels does not run."""
+
+
+def check(server: Server, source: Source, dtype: str) -> None:
+    """Refuse a run that the server cannot make."""
+    server.check_host()
+    server.check_key()
+    check_versions(server)
+    if warning := check_model(server, source, dtype):
+        log.warning(warning)
+
+
+def check_versions(server: Server) -> str:
+    """The server's versions, in words, if they suit."""
+    versions = server.versions()
+    found = {name: _release(text) for name, text in versions.items()}
+    ours = version("nnsight")
+    if found.get("nnsight", _release(ours)) != _release(ours):
+        older = found["nnsight"] < _release(ours)
+        fix = "Set NDIF_HOST to a newer server, or ask its keepers to upgrade" if older else "Upgrade selfprobe"
+        raise InputError(
+            f"NDIF at {server.host} runs nnsight {versions['nnsight']}, and cannot read the jobs of nnsight {ours}. "
+            f"{fix}; until then, run without --remote."
+        )
+    for name, oldest in _OLDEST.items():
+        if found.get(name, oldest) < oldest:
+            raise InputError(
+                f"NDIF at {server.host} runs {name} {versions[name]}, and selfprobe needs {oldest[0]}.{oldest[1]} "
+                "or later there. Set NDIF_HOST to a newer server, or ask its keepers to upgrade."
+            )
+    return ", ".join(f"{name} {text}" for name, text in versions.items()) or "the server does not say"
+
+
+def check_model(server: Server, source: Source, dtype: str) -> str | None:
+    """Refuse a deployment that does not suit. Returns a warning if there is none, and others are pinned."""
+    deployment = server.deployment_of(source.hub_id)
+    if deployment is None:
+        pinned = ", ".join(one.model for one in server.deployments() if one.pinned)
+        return (
+            f"{source.hub_id} is not deployed at {server.host}, which will be asked to load it. A server may "
+            f"keep ordinary keys to its pinned models, which are: {pinned}."
+            if pinned
+            else None
+        )
+    if deployment.dtype in ("float32", "float16", "bfloat16"):
+        check_dtype(source.label, dtype, deployment.dtype)
+    if deployment.split_by_layers and not source.layout["relays"] and server.sandboxes():
+        raise cannot_be_split(source.label)
+    return None
+
+
+def check_dtype(name: str, asked: str, served: str) -> None:
+    if asked not in ("auto", served):
+        raise InputError(f"NDIF has {name} in {served}, not {asked}, and a client cannot choose. Drop --dtype.")
+
+
+def _release(text: str) -> tuple[int, ...]:
+    """A version's first two numbers."""
+    return tuple(int(number) for number in re.findall(r"\d+", text)[:2])

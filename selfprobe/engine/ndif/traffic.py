@@ -1,0 +1,92 @@
+"""The bytes that a task moves over the socket of NDIF's sandbox. This follows `traced` read for read."""
+
+from typing import cast
+
+from selfprobe.engine.traced.edits import groups_at
+from selfprobe.engine.traced.readings import MATCH_STEPS, under
+from selfprobe.engine.traced.relay import CARRIED_SITES
+from selfprobe.engine.traced.stages import stage_of
+from selfprobe.engine.traced.types import Batch, Probe, ReportBatch, Task
+from selfprobe.models.sites import Layout
+
+_ENVELOPE = 3300
+"""The bytes around a tensor that crosses one way, its acknowledgement included."""
+
+
+class Meter:
+    """Adds up the traffic of tasks, for a server whose activations take `itemsize` bytes a value."""
+
+    def __init__(self, itemsize: int) -> None:
+        self._itemsize = itemsize
+        self.bytes = 0
+
+    def task(self, task: Task) -> None:
+        if "parts" in task["batch"]:
+            self._report(cast(ReportBatch, task["batch"]))
+        else:
+            self._read(task["batch"])
+
+    def proof(self, probe: Probe) -> None:
+        layout = probe["whole"]["layout"]
+        self._cross(len(probe["tokens"]) * layout["width"], 10 * len(layout["blocks"]))
+        for batch in (probe["whole"], *probe["ways"].values()):
+            self._forward(batch)
+
+    def contrast(self, layout: Layout, sentences: list[list[int]], layers: int) -> None:
+        self._cross(len(sentences) * max(map(len, sentences)) * layout["width"], 2 * layers + 2)
+
+    def _cross(self, values: int, times: int = 1) -> None:
+        """A tensor that is read is sent back too, and so crosses twice, unless it is `taken`."""
+        self.bytes += times * (values * self._itemsize + _ENVELOPE)
+
+    def _read(self, batch: Batch) -> None:
+        if "impact" in batch["record"]:
+            self._forward(under(batch, []))
+        if any(group["matched"] for group in batch["groups"]):
+            for _ in range(MATCH_STEPS + 1):
+                self._forward(under(batch, batch["groups"]))
+        self._forward(batch)
+
+    def _forward(self, batch: Batch) -> None:
+        layout, so_far = batch["layout"], 0
+        for part in [stage_of(batch, columns) for columns in batch.get("stages", [])] or [batch]:
+            rows, columns = len(part["tokens"]), len(part["tokens"][0])
+            so_far += columns
+            if "stages" in batch or batch["branches"]:
+                self._cross(rows * columns * so_far, len(layout["windows"]))
+            self._blocks(part, rows * columns)
+            self._cross(rows * columns * layout["width"], bool(part["picks"]))
+        lens = len(batch["answers"]) * len(layout["blocks"]) * ("lens" in batch["record"])
+        self._cross((len(batch["picks"]) + lens) * (layout["width"] + layout["vocabulary"]))
+        self._cross(lens * layout["width"], 2)
+
+    def _blocks(self, batch: Batch, tokens: int) -> None:
+        layout, at_hand = batch["layout"], False
+        states, averaged = tokens * layout["width"], {mean["layer"] for mean in batch["means"]}
+        lens = "lens" in batch["record"] and bool(batch["answers"])
+        for layer, points in enumerate(layout["points"]):
+            edited = [site for site in points if groups_at(batch, layer, site)]
+            carried = layout["relays"] and any(site in CARRIED_SITES for site in edited)
+            for site in edited:
+                if not carried or site.endswith("-inner"):
+                    self._cross(tokens * points[site]["width"], 2)
+            if carried:
+                _, *later = branches = layout["branches"][layer]
+                handed = sum(len(branch["readers"]) + len(branch["flat_readers"]) for branch in later)
+                self._cross(states, 2 * (not at_hand) + len(branches) + handed + 1)
+                self._cross(0, 2 * len(branches))
+            at_hand = carried or "residual" in edited
+            if (lens or layer in averaged) and not at_hand:
+                self._cross(states, 2)
+                at_hand = True
+
+    def _report(self, batch: ReportBatch) -> None:
+        """As if every completion ran to its greatest length."""
+        for part in batch["parts"]:
+            self._read(part)
+        layout, rows, steps = batch["layout"], len(batch["prompts"]), batch["new_tokens"]
+        prompt = max(map(len, batch["prompts"]))
+        reads = 2 * len({layer for group in batch["groups"] for layer in group["layers"]}) + 2
+        self._cross(rows * prompt * layout["width"], reads)
+        self._cross(rows * layout["width"], (reads + 1) * steps)
+        self._cross(rows * ((prompt + 2 * steps) * layout["width"] + steps * layout["vocabulary"]))

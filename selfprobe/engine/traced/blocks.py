@@ -1,0 +1,91 @@
+"""One forward pass's way through the blocks: its edits, and what is read on the way."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from selfprobe.engine.traced.edits import apply_edits, edit_sites, groups_at
+from selfprobe.engine.traced.modules import at_places, final_states, give_head, taken, tensor_at
+from selfprobe.engine.traced.relay import relay_block
+
+if TYPE_CHECKING:
+    from selfprobe.engine.traced.types import Batch, Mean, Model
+
+
+def through_blocks(model: Model, batch: Batch, picks: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """Apply the edits. Returns each layer's output at the answers, for the lens, and each of the batch's `means`."""
+    blocks, fold = batch["layout"]["blocks"], batch.get("fold")
+    answers = picks[batch["answers"]] if "lens" in batch["record"] and batch["answers"] else None
+    averaged = places_by_layer(batch["means"], picks.device)
+    lens, means, output = [], {}, None
+    for layer, block in enumerate(blocks):
+        output = edit_block(model, batch, layer, picks, output)
+        if layer not in averaged and answers is None:
+            continue
+        if output is None:
+            output = tensor_at(model, block, "output")
+        if layer in averaged:
+            places, real = averaged[layer]
+            weights = real.to(output.device)[..., None]
+            means[layer] = iter((at_places(output, places).float() * weights).sum(1) / weights.sum(1))
+        if answers is not None:
+            lens.append(at_places(output, answers if fold is None else fold.computed(answers, layer)))
+    return lens, [next(means[mean["layer"]]) for mean in batch["means"]]
+
+
+def edit_block(model: Model, batch: Batch, layer: int, picks: Tensor, stream: Tensor | None) -> Tensor | None:
+    """`stream` is the block's input, and the result its output, where they are at hand."""
+    blocks = batch["layout"]["blocks"]
+    if "relay" in batch:
+        return relay_block(model, batch, layer, stream)
+    if "fold" in batch:
+        batch["fold"].enter(model.get(blocks[layer]), layer)
+    if "fold" in batch and layer == len(blocks) - 1 and not groups_at(batch, layer, "mlp-inner"):
+        last_block(model, batch, picks)
+    else:
+        apply_edits(model, batch, [layer])
+    return None
+
+
+def last_block(model: Model, batch: Batch, picks: Tensor) -> None:
+    """No attention follows the last MLP, so it runs only on the tokens that are read."""
+    layer, mlp = len(batch["layout"]["blocks"]) - 1, model.get(batch["layout"]["last_mlp"])
+    edit_sites(model, batch, layer, ("embedding", "attn-inner", "attn"))
+    whole = mlp.input
+    mlp.inputs = (at_places(whole, picks)[None],), {}
+    some = mlp.output[0]
+    output = some.new_zeros(whole.shape)
+    output.flatten(0, 1)[picks.to(some.device)] = some
+    mlp.output = output
+    edit_sites(model, batch, layer, ("mlp", "residual"))
+
+
+def places_by_layer(means: list[Mean], device: torch.device) -> dict[int, tuple[Tensor, Tensor]]:
+    """The places [passes, tokens] to average at each layer, and which of them are not padding."""
+    found = {}
+    for layer in {mean["layer"] for mean in means}:
+        paths = [mean["places"] for mean in means if mean["layer"] == layer]
+        longest = max(map(len, paths))
+        places = torch.tensor([path + path[:1] * (longest - len(path)) for path in paths], device=device)
+        found[layer] = places, (torch.arange(longest) < torch.tensor([[len(path)] for path in paths])).to(device)
+    return found
+
+
+def picked_states(model: Model, batch: Batch, picks: Tensor) -> Tensor:
+    """What the head would read at the picks: [picks, width]. The caller must give the head something."""
+    states = final_states(model, batch["layout"])
+    return at_places(taken(states) if "relay" in batch else states, picks)
+
+
+def logits_of(model: Model, batch: Batch, states: Tensor, lens: list[Tensor]) -> Tensor:
+    """Float32 logits of final states, and then of each layer's states for the lens."""
+    layout = batch["layout"]
+    if lens:
+        early = torch.cat([one.to(lens[-1].device) for one in lens])
+        states = torch.cat([states, model.get(layout["norm"])(early[None])[0].to(states)])
+    give_head(model, layout, states[None])
+    logits: Tensor = model.output.logits
+    return (taken(logits) if "relay" in batch else logits)[0].float()

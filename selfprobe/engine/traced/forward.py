@@ -1,0 +1,45 @@
+"""The trace: one batch through the model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from selfprobe.engine.traced.blocks import logits_of, picked_states, through_blocks
+from selfprobe.engine.traced.edits import send_ahead
+from selfprobe.engine.traced.masks import tree_inputs
+from selfprobe.engine.traced.stages import staged_logits
+
+if TYPE_CHECKING:
+    from selfprobe.engine.traced.types import Batch, Model
+
+
+def forward(model: Model, batch: Batch, dtype: str) -> tuple[Tensor, list[Tensor]]:
+    """Float32 logits [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]; and for
+    "activation", each pass's token-mean block output."""
+    if "stages" in batch:
+        return staged_logits(model, batch, dtype), []
+    result: list[tuple[Tensor, list[Tensor]]] = []
+    with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
+        # Rows are padded on the right, where no real token can see the padding.
+        with model.trace(input_ids=torch.tensor(batch["tokens"]), use_cache=False):
+            result.append(interleave(model, batch, dtype))
+    return result[0]
+
+
+def interleave(model: Model, batch: Batch, dtype: str) -> tuple[Tensor, list[Tensor]]:
+    """All that the layers need is on the device before the first of them, so that none waits for the host."""
+    args, kwargs = model.inputs
+    device = kwargs["input_ids"].device
+    # Set here, since nnsight's own batching of arguments cannot take one mask for each kind of layer.
+    if "fold" in batch:
+        model.inputs = args, kwargs | batch["fold"].inputs(dtype, device)
+    elif batch["branches"]:
+        model.inputs = args, kwargs | tree_inputs(batch, dtype, device)
+    for group in batch["groups"]:
+        send_ahead(group, device)
+    picks = torch.tensor(batch["picks"], device=device)
+    lens, means = through_blocks(model, batch, picks)
+    return logits_of(model, batch, picked_states(model, batch, picks), lens), means

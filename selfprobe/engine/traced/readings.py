@@ -1,0 +1,141 @@
+"""A batch's readings, from its logits."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from selfprobe.engine.traced.forward import forward
+
+if TYPE_CHECKING:
+    from selfprobe.engine.traced.types import Batch, EditGroup, Model, Readings, ScoredSpan
+
+MATCH_STEPS = 8
+_MATCH_REACH = 6.0
+"""The natural log of the largest factor by which matching may scale a direction."""
+
+
+def read(model: Model, batch: Batch, dtype: str) -> Readings:
+    """A batch's readings on the CPU, each [passes, ...]. `finite` says which passes can be trusted."""
+    readings: dict[str, Tensor] = {}
+    if "impact" in batch["record"]:
+        clean, clean_means = forward(model, under(batch, []), dtype)
+        clean = clean.log_softmax(-1)
+    if any(group["matched"] for group in batch["groups"]):
+        target, readings["match_scale"] = match(model, batch, dtype, clean)
+    logits, means = forward(model, batch, dtype)
+    logprobs = logits.log_softmax(-1)
+    picks, answers = len(batch["picks"]), logprobs[batch["answers"]]
+    readings["finite"] = answers.isfinite().all(-1)
+    if batch["variants"][0]:
+        variants = padded(batch["variants"]).to(answers.device)
+        readings |= answer_readings(answers, variants)
+    if "lens" in batch["record"]:
+        layers = logprobs[picks:].view(-1, *answers.shape)
+        readings["lens"] = torch.stack([gather(one, variants[..., 0]) for one in layers], 1)
+    if "span-logprob" in batch["record"]:
+        readings["span_logprob"] = span_logprobs(logprobs, batch["spans"])
+    if "impact" in batch["record"]:
+        readings["impact"] = impacts(batch, clean, logprobs[:picks])
+    if "match_scale" in readings:
+        readings["match_ratio"] = readings["impact"] / target
+    if means:
+        readings["activation_divergence"] = divergences(means, clean_means)
+    return {name: value.cpu() for name, value in readings.items()}
+
+
+def under(batch: Batch, groups: list[EditGroup]) -> Batch:
+    """The same rows under other edits, with no lens."""
+    return {**batch, "groups": groups, "record": ()}
+
+
+def divergences(means: list[Tensor], clean: list[Tensor]) -> Tensor:
+    """Half the squared distance of unit vectors is 1 - cosine, and is exactly 0 where they are equal."""
+    one, other = (torch.nn.functional.normalize(torch.stack([mean.cpu() for mean in side])) for side in (means, clean))
+    return (one - other).square().sum(-1) / 2
+
+
+def padded(variants: list[tuple[tuple[int, ...], ...]]) -> Tensor:
+    """Token ids [passes, options, variants], padded with -1. An option's own token comes first."""
+    options = max(len(one) for one in variants)
+    most = max(len(tokens) for one in variants for tokens in one)
+    return torch.tensor(
+        [
+            [[*tokens] + [-1] * (most - len(tokens)) for tokens in [*one] + [()] * (options - len(one))]
+            for one in variants
+        ]
+    )
+
+
+def gather(values: Tensor, tokens: Tensor) -> Tensor:
+    """`values` [passes, vocabulary] at `tokens` [passes, ...]; NaN at padding."""
+    found = values.gather(1, tokens.clamp(min=0).flatten(1)).view(tokens.shape)
+    return found.masked_fill(tokens < 0, float("nan"))
+
+
+def answer_readings(logprobs: Tensor, variants: Tensor) -> dict[str, Tensor]:
+    each = gather(logprobs, variants)
+    own = each[..., 0]
+    top, top_token = logprobs.max(-1)
+    share = (each == top[:, None, None]) / (logprobs == top[:, None]).sum(-1)[:, None, None]
+    blank = own * 0  # NaN where a pass has fewer options than the batch's widest
+    return {
+        "logprob": own.clone(),
+        "variant_prob": each.exp().nansum(-1) + blank,
+        "top_share": share[..., 0] + blank,
+        "top_variant_share": share.sum(-1) + blank,
+        "option_mass": own.exp().nansum(-1),
+        "entropy": -(logprobs.exp() * logprobs).sum(-1),
+        "top_token": top_token,
+    }
+
+
+def span_logprobs(logprobs: Tensor, spans: list[list[ScoredSpan]]) -> Tensor:
+    """[passes, spans]: the summed log-probability of each span's tokens."""
+    sums = torch.full((len(spans), max(len(one) for one in spans)), float("nan"))
+    for index, one in enumerate(spans):
+        for ordinal, span in enumerate(one):
+            sums[index, ordinal] = logprobs[span["picks"], span["tokens"]].sum()
+    return sums
+
+
+def impacts(batch: Batch, clean: Tensor, edited: Tensor) -> Tensor:
+    """[passes]: the mean KL(clean || edited) in nats over each pass's `after`."""
+    # Each term of this form is small and positive, so a tiny divergence is not lost to cancellation.
+    gap = edited - clean
+    terms = torch.where(gap < 1, clean.exp() * (gap.expm1() - gap), edited.exp() - clean.exp() * (1 + gap))
+    divergence = terms.sum(-1).cpu()
+    return torch.stack([divergence[picks].sum() / max(len(picks), 1) for picks in batch["after"]])
+
+
+def match(model: Model, batch: Batch, dtype: str, clean: Tensor) -> tuple[Tensor, Tensor]:
+    """Scale each pass's random directions to the impact of their concept. Returns it and the scale, [passes].
+
+    This is the secant method on logs, where the curve is nearly a line of slope 2, kept inside a bracket.
+    The number of steps is fixed: a stopping rule would make a reading hang on rounding.
+    """
+    groups = [group for group in batch["groups"] if group["matched"]]
+
+    def impact(trying: list[EditGroup]) -> Tensor:
+        logits = forward(model, under(batch, trying), dtype)[0]
+        return impacts(batch, clean, logits.log_softmax(-1)).clamp(min=1e-30)
+
+    def rescale(log_scale: Tensor) -> None:
+        for group in groups:
+            group["scale"] = log_scale.exp()
+
+    target = impact([{**group, "unrandomized": group["matched"]} for group in batch["groups"]])
+    at = torch.zeros_like(target)
+    low, high, slope = at - _MATCH_REACH, at + _MATCH_REACH, at + 2
+    last_at = last_miss = at
+    for _ in range(MATCH_STEPS):
+        rescale(at)
+        miss = (impact(batch["groups"]) / target).log()
+        low, high = torch.where(miss < 0, at, low), torch.where(miss < 0, high, at)
+        slope = torch.where((at - last_at).abs() > 1e-3, (miss - last_miss) / (at - last_at), slope).clamp(0.1, 8)
+        last_at, last_miss, at = at, miss, at - (miss / slope).clamp(-1.5, 1.5)
+        at = torch.where((at >= low) & (at <= high), at, (low + high) / 2)
+    rescale(at)
+    return target, at.exp()

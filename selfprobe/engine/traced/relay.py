@@ -1,0 +1,85 @@
+"""Editing a block on NDIF, where its branches' outputs cannot be edited in place.
+
+The sandbox rebuilds all that it sends back on the first GPU. A module moves its own inputs to where it
+is, but the addition to the residual stream does not, and fails on a model that is split by layers.
+So the trace carries the stream through the block: it takes each branch's output and leaves a plain zero,
+adds that output to its own copy of the stream, and hands the sum to the modules that read it next.
+That crosses the socket four times for a block, as editing the two outputs in place would.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from selfprobe.engine.traced.edits import edit_site, edit_sites, groups_at
+from selfprobe.engine.traced.modules import taken, tensor_at
+
+if TYPE_CHECKING:
+    from selfprobe.engine.traced.types import Batch, Model
+
+CARRIED_SITES = ("embedding", "attn", "mlp")
+"""The other sites are the input of a module, or the output of a block, and are safe to edit in place."""
+
+
+def relay_block(model: Model, batch: Batch, layer: int, stream: Tensor | None) -> Tensor | None:
+    """Apply a layer's edits. `stream` is the block's input, and the result its output, where they are at hand."""
+    layout, relay = batch["layout"], batch["relay"]
+    if not any(groups_at(batch, layer, site) for site in CARRIED_SITES):
+        edit_sites(model, batch, layer, ("attn-inner", "mlp-inner"))
+        if not groups_at(batch, layer, "residual"):
+            return None
+        output = tensor_at(model, layout["blocks"][layer], "output")
+        edit_site(output, batch, layer, "residual")
+        return output
+    if stream is None:
+        stream = block_input(model, batch, layer)
+    stream = carry(model, batch, layer, stream) * relay["scales"][layer]
+    edit_site(stream, batch, layer, "residual")
+    give_output(model, layout["blocks"][layer], stream, relay["extras"])
+    return stream
+
+
+def block_input(model: Model, batch: Batch, layer: int) -> Tensor:
+    """It is read at the first module inside the block, as the block's own inputs hold the whole cache."""
+    first, *others = batch["layout"]["branches"][layer][0]["readers"]
+    stream = tensor_at(model, first, "input")
+    if groups_at(batch, layer, "embedding"):
+        edit_site(stream, batch, layer, "embedding")
+        hand_over(model, others, stream)
+    return stream
+
+
+def carry(model: Model, batch: Batch, layer: int, start: Tensor) -> Tensor:
+    """A block's input plus all its branches, each under its edits."""
+    layout, stream = batch["layout"], start
+    for number, branch in enumerate(layout["branches"][layer]):
+        reads = start if layout["parallel"] else stream
+        if number:
+            hand_over(model, branch["readers"], reads)
+        edit_sites(model, batch, layer, [f"{branch['site']}-inner"])
+        hand_over(model, branch["flat_readers"], reads.flatten(0, 1))
+        added = take_output(model, branch["added"]).view(stream.shape)
+        edit_site(added, batch, layer, branch["site"])
+        stream = stream.to(added.device) + added * layout["factor"]
+    return stream
+
+
+def hand_over(model: Model, readers: list[str], stream: Tensor) -> None:
+    for reader in readers:
+        model.get(reader).inputs = (stream,), {}
+
+
+def take_output(model: Model, path: str) -> Tensor:
+    """A module's output, in whose place the model gets a number, which belongs to no device."""
+    module = model.get(path)
+    value = module.output
+    parts = value if isinstance(value, tuple) else (value,)
+    output, *_ = (taken(part) for part in parts if isinstance(part, Tensor))
+    module.output = (0.0, *[None] * (len(parts) - 1)) if isinstance(value, tuple) else 0.0
+    return output
+
+
+def give_output(model: Model, block: str, stream: Tensor, extras: int | None) -> None:
+    model.get(block).output = stream if extras is None else (stream, *[None] * extras)

@@ -1,0 +1,87 @@
+"""The tested model families, a row of data for each. Names are those of modules inside a block.
+
+To add one, add its row here and a tiny model of it to `tests/tiny.py`.
+"""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A part of a block that reads the residual stream and adds to it."""
+
+    readers: tuple[str, ...]
+    """The modules that take the stream as their input, in the order in which they run."""
+    added: str
+    """The module whose output is added."""
+    inner: str = ""
+    """The projection whose input is the branch's inner site."""
+    flat_readers: tuple[str, ...] = ()
+    """Readers that only some models of the family have. They run after `inner`, and take [tokens, width]."""
+
+
+@dataclass(frozen=True)
+class Family:
+    attention: Branch
+    mlp: Branch
+    further: Branch | None = None
+    """A third branch, which only some models of the family have, and which is never edited."""
+    factor: str = ""
+    """The field of the config that multiplies each branch before it is added."""
+    parallel: str = ""
+    """The field of the config that makes both branches read the block's input."""
+    scaled: bool = False
+    """Whether a block multiplies its whole output by a weight."""
+    folds: bool = True
+    task: str = "text-generation"
+    """The pipeline of transformers that can load it."""
+
+
+_LLAMA = Family(
+    Branch(("input_layernorm",), "self_attn", "self_attn.o_proj"),
+    Branch(("post_attention_layernorm",), "mlp", "mlp.down_proj"),
+)
+_GRANITE = replace(_LLAMA, factor="residual_multiplier")
+_GEMMA = Family(
+    Branch(("input_layernorm",), "post_attention_layernorm", "self_attn.o_proj"),
+    Branch(("pre_feedforward_layernorm",), "post_feedforward_layernorm", "mlp.down_proj"),
+)
+_GEMMA_4 = replace(
+    _GEMMA,
+    mlp=replace(_GEMMA.mlp, flat_readers=("router", "pre_feedforward_layernorm_2")),
+    further=Branch(("per_layer_input_gate",), "post_per_layer_input_norm"),
+    scaled=True,
+)
+_OLMO = Family(
+    Branch(
+        ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"), "post_attention_layernorm", "self_attn.o_proj"
+    ),
+    Branch(("mlp",), "post_feedforward_layernorm", "mlp.down_proj"),
+)
+_GPT_2 = Family(Branch(("ln_1",), "attn", "attn.c_proj"), Branch(("ln_2",), "mlp", "mlp.c_proj"))
+
+FAMILIES = {
+    "gemma2": _GEMMA,
+    "gemma3_text": _GEMMA,
+    "gemma4_text": _GEMMA_4,
+    "gemma4_unified_text": _GEMMA_4,
+    "gpt2": _GPT_2,
+    "gpt_neo": replace(_GPT_2, attention=Branch(("ln_1",), "attn", "attn.attention.out_proj"), folds=False),
+    "gpt_neox": Family(
+        Branch(("input_layernorm",), "post_attention_dropout", "attention.dense"),
+        Branch(("post_attention_layernorm",), "post_mlp_dropout", "mlp.dense_4h_to_h"),
+        parallel="use_parallel_residual",
+    ),
+    "granite": _GRANITE,
+    "granitemoe": replace(_GRANITE, mlp=Branch(("post_attention_layernorm",), "block_sparse_moe")),
+    "llama": _LLAMA,
+    "ministral3": _LLAMA,
+    "mistral": _LLAMA,
+    "mistral3": replace(_LLAMA, task="image-text-to-text"),
+    "olmo2": _OLMO,
+    "olmo3": _OLMO,
+    "qwen2": _LLAMA,
+    "qwen3": _LLAMA,
+    "smollm3": _LLAMA,
+}
+"""By `model_type`. A model with a vision tower that has no row of its own takes that of its text model."""

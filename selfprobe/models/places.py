@@ -1,0 +1,94 @@
+"""Where a model's files are: a local folder, or a repository on the Hugging Face Hub."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import errors, hf_hub_download, snapshot_download
+
+from selfprobe.design.model_names import SHORT_NAMES
+from selfprobe.errors import InputError, unknown
+from selfprobe.hashing import digest
+
+_WEIGHTS = (".safetensors", ".bin")
+_ADAPTER = "adapter_config.json"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A local folder or a Hub repository. `revision` is as typed, and `commit` is what it meant."""
+
+    name: str
+    revision: str | None
+    commit: str | None
+    config_file: Path
+
+    def fingerprint(self) -> str:
+        """The commit, or for a folder a hash of its weights, config, tokenizer and template."""
+        if self.commit:
+            return self.commit
+        kept = (*_WEIGHTS, ".jinja", "config.json", "tokenizer.json")
+        files = sorted(path for path in self.config_file.parent.iterdir() if path.name.endswith(kept))
+        with ThreadPoolExecutor() as threads:
+            return "files:" + digest(list(threads.map(_file_hash, files)))
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.config_file.name == _ADAPTER
+
+    def file(self, name: str) -> Path | None:
+        """One of its files, if it has it."""
+        if self.commit is None:
+            path = self.config_file.parent / name
+            return path if path.exists() else None
+        try:
+            return Path(hf_hub_download(self.name, name, revision=self.commit))
+        except errors.EntryNotFoundError:
+            return None
+
+    def adapter_folder(self) -> str:
+        if self.commit is None:
+            return self.name
+        return snapshot_download(self.name, revision=self.commit, allow_patterns="adapter_*")
+
+
+def locate(model: str, needs_weights: bool) -> Place:
+    folder = Path(os.path.expanduser(model))
+    if os.path.isdir(folder):
+        found = [folder / name for name in (_ADAPTER, "config.json") if (folder / name).is_file()]
+        if found and (not needs_weights or any(path.suffix in _WEIGHTS for path in folder.iterdir())):
+            return Place(str(folder), None, None, found[0])
+        # A folder that merely shares a short name, such as an output folder called gpt2, hides nothing.
+        if model not in SHORT_NAMES:
+            missing = "weights" if found else "config.json"
+            raise InputError(f"The folder {model} has no {missing}. Give one written by save_pretrained.")
+    name, _, revision = model.partition("@")
+    name = SHORT_NAMES.get(name, name)
+    try:
+        try:
+            path = Path(hf_hub_download(name, "config.json", revision=revision or None))
+        except errors.EntryNotFoundError:
+            path = Path(hf_hub_download(name, _ADAPTER, revision=revision or None))
+    except errors.GatedRepoError:
+        raise InputError(
+            f"{name} is gated, and even a remote run needs its tokenizer. Ask for access at "
+            f"https://huggingface.co/{name}, then run `hf auth login`."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise InputError(f"{name} has no revision {revision!r}. Name a branch, tag or commit.") from None
+    except (errors.HFValidationError, errors.EntryNotFoundError, OSError) as error:
+        if "/" not in name:
+            raise unknown("model", model, SHORT_NAMES, ", or a Hub id (owner/name), or a folder") from None
+        raise InputError(
+            f"Unknown model {model!r}: it is not a folder, not in the cache, and the Hugging Face Hub did "
+            f"not serve it ({type(error).__name__}). Check the spelling and the network, and for a "
+            "private or gated model run `hf auth login`."
+        ) from None
+    return Place(name, revision or None, path.parent.name, path)
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

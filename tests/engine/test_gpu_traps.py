@@ -1,0 +1,168 @@
+"""What goes wrong only on a GPU, as far as a mock or a count can show it here."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForCausalLM
+
+import selfprobe
+import tiny
+from selfprobe import executors
+from selfprobe.engine import local, proof
+from selfprobe.engine.traced.edits import edit_site, send_ahead
+from selfprobe.engine.traced.measure import measure
+from selfprobe.gpucheck import checks
+from selfprobe.models import hardware, sites, weights
+
+
+class Operations(TorchDispatchMode):
+    """Those that make or change a tensor, and so would be a kernel on a GPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        if not operation.is_view:
+            self.names.append(operation.__name__.partition(".")[0])
+        return result
+
+
+def test_no_kernel_is_fetched_from_the_hub(llama, monkeypatch):
+    asked = []
+    monkeypatch.setattr("transformers.PreTrainedModel.set_use_kernels", lambda _, use, *more: asked.append(use))
+    selfprobe.run("localize", model=llama, trials=2)
+    assert not any(asked)
+    AutoModelForCausalLM.from_pretrained(llama, use_kernels=True)
+    assert any(asked), "this test can see a request for kernels"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("visible", ["2,3", None])
+def test_a_local_worker_sees_the_gpus_of_its_parent(llama, monkeypatch, visible):
+    Path("spy.py").write_text(
+        "import json, os, pathlib\nfrom selfprobe import perturbation\n\n"
+        "@perturbation()\ndef spy(x, strength, uniform):\n"
+        "    if 'SUBMITIT_EXECUTOR' in os.environ:\n"
+        "        pathlib.Path('seen.json').write_text(json.dumps(os.environ.get('CUDA_VISIBLE_DEVICES')))\n"
+        "    x.mul_(1 - strength)\n"
+    )
+    monkeypatch.setattr(executors, "POLL_SECONDS", 0.1)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    selfprobe.run("localize", model=llama, perturbation="spy.py", trials=2, executor="local", out="c.nc", device="cpu")
+    assert json.loads(Path("seen.json").read_text()) == visible
+
+
+def test_cudnn_attention_is_off_during_a_run_and_only_then():
+    module, seen = tiny.build("llama"), []
+    module.model.norm.register_forward_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    selfprobe.run("localize", model=weights.wrap(module, tiny.tokenizer()), trials=2)
+    assert set(seen) == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_a_gpu_with_room_keeps_its_batches_large_under_a_large_vocabulary(tmp_path, monkeypatch):
+    model, tokens = tiny.save(tiny.build("llama", vocab_size=128256), tmp_path / "model"), []
+
+    class Enough(BaseException):
+        pass
+
+    def first_batch(_model, task, _dtype):
+        tokens.append(sum(map(len, task["batch"]["tokens"])))
+        raise Enough
+
+    monkeypatch.setattr(local, "read", first_batch)
+    for free in (None, 60 * 2**30):
+        monkeypatch.setattr(hardware, "_free_on_gpus", lambda _, free=free: free)
+        with pytest.raises(Enough):
+            selfprobe.run("localize", model=model, record="impact", strength=0.2, trials=80)
+    assert tokens[0] < 500
+    assert tokens[1] > 10 * tokens[0]
+
+
+def test_in_bfloat16_the_proof_tells_a_sound_model_from_one_that_ignores_positions():
+    module = AutoModelForCausalLM.from_pretrained(name := "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="bfloat16")
+    model, layout = weights.wrap(module, tiny.tokenizer()), sites.layout(module, name)
+    probe = proof.probe(proof.LOCAL[1], layout, next(selfprobe.trials("localize", model=name))["token_ids"])
+    sound, allowed = measure(model, probe)["errors"]["shared"], proof.tolerance("bfloat16", layout)
+    probe["ways"]["shared"]["positions"] = [list(range(len(probe["ways"]["shared"]["tokens"][0])))]
+    assert 3 * sound < allowed < measure(model, probe)["errors"]["shared"] / 2
+
+
+def test_running_out_of_memory_in_the_proof_is_not_taken_for_a_model_that_cannot_share():
+    def full(_module, _args, kwargs):
+        if kwargs["hidden_states"].shape[1] > 50:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    module = tiny.build("llama")
+    module.model.layers[0].self_attn.register_forward_pre_hook(full, with_kwargs=True)
+    with pytest.raises(selfprobe.RunError, match="No memory is left"):
+        selfprobe.run("localize", model=weights.wrap(module, tiny.tokenizer()), trials=2)
+
+
+def test_offloading_and_a_half_precision_head_are_said_and_recorded(llama, monkeypatch, tmp_path, cli):
+    load = AutoModelForCausalLM.from_pretrained
+    monkeypatch.setattr(hardware, "device_map", lambda *_: {"model": "cpu", "lm_head": "disk"})
+    monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", lambda *a, **k: load(*a, offload_folder=tmp_path, **k))
+    _, _, err = cli("run", "localize", "--model", llama, "--dtype", "bfloat16", "--trials", 2, "-o", "cube.nc")
+    for said in (err, cli("show", "cube.nc")[1]):
+        assert "offloaded" in said
+        assert "head computed in bfloat16" in said
+
+
+def test_an_ordinary_load_has_nothing_to_note(llama):
+    assert "notes" not in selfprobe.run("localize", model=llama, dtype="bfloat16", trials=2).attrs
+
+
+def test_an_edit_takes_few_kernels(llama):
+    [batch] = selfprobe.batches("localize", model=llama, strength=0.3, trials=8)
+    value = torch.ones(*batch["inputs"]["input_ids"].shape, 4096)
+    send_ahead(batch["groups"][0], value.device)
+    edit_site(value, batch, 0, "attn")
+    with Operations() as operations:
+        edit_site(value, batch, 1, "mlp")
+    assert len(operations.names) <= 20
+    assert (value == 0).any()
+
+
+def test_no_operation_is_one_that_is_slow_on_mps(llama):
+    with Operations() as operations:
+        selfprobe.run("localize", model=llama, trials=2)
+    assert "index_put_" in operations.names
+    assert not {"index_copy_", "index_copy"} & set(operations.names)
+
+
+@pytest.mark.slow
+def test_the_gpu_check_runs_through_on_a_cpu_and_names_what_it_skips(cli, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    status, out, _ = cli("check-gpu")
+    rows = {cells[0]: cells[1:] for cells in (line[2:-2].split(" | ") for line in out.splitlines()[2:])}
+    assert status == 0, out
+    skipped = {name for name, (result, detail) in rows.items() if result == "skipped" and detail.startswith("needs")}
+    assert skipped == {"reports", "two GPUs", "out of memory", "proof, 1B", "speed, 1B", "proof, 8B", "speed, 8B"}
+    assert {rows[name][0] for name in rows.keys() - skipped} == {"ok"}
+    assert {"draws", "float32", "bfloat16", "workers", "proof, small", "speed, small"} <= rows.keys()
+
+
+def test_the_gpu_check_fails_on_a_dead_edit_and_goes_on_after_an_error(cli, monkeypatch):
+    every = checks.Checks.by_name
+    chosen = {"broken": lambda: 1 / 0}
+    monkeypatch.setattr(checks.Checks, "by_name", lambda self: chosen | {"float32": every(self)["float32"]})
+    monkeypatch.setattr("selfprobe.engine.traced.edits.edit_site", lambda *_: None)
+    status, out, _ = cli("check-gpu", "--json")
+    assert status == 1
+    assert [(row["name"], row["result"]) for row in json.loads(out)[2:]] == [
+        ("broken", "FAILED"),
+        ("float32", "FAILED"),
+    ]
+
+
+@pytest.mark.gpu
+def test_the_gpu_check_passes_on_a_gpu():
+    assert [row for row in selfprobe.check_gpu() if row["result"] == "FAILED"] == []

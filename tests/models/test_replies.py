@@ -1,0 +1,81 @@
+"""A prefill follows what the template writes at the start of a new reply."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import selfprobe
+import tiny
+from selfprobe.cube import storage
+
+TURNS = "{% for m in messages %}[{{ m.role }}]HISTORY{{ m.content }}{% endfor %}"
+
+
+def template(opening, history=""):
+    return TURNS.replace("HISTORY", history) + "{% if add_generation_prompt %}" + opening + "{% endif %}"
+
+
+def model_with(text, folder="model"):
+    return tiny.save(tiny.build("llama"), Path(folder), text)
+
+
+ONLY_REPLIES = "{% if m.role == 'assistant' %}%s{% endif %}"
+CASES = {
+    "an empty channel": (template("[assistant]<mind>\n<|mind>"), "<mind>\n<|mind>"),
+    "thinking off": (template("[assistant]{% if enable_thinking is false %}(quiet){% endif %}"), "(quiet)"),
+    "no budget": (template("[assistant]{% if thinking_budget == 0 %}(none left){% endif %}"), "(none left)"),
+    "always thinks": (template("[assistant]<think>\n"), "<think>\n\n</think>\n\n"),
+    "always reasons": (template("[assistant]<own:reasoning>"), "<own:reasoning>\n\n</own:reasoning>\n\n"),
+    "history closes it": (
+        template("[assistant]<think>", ONLY_REPLIES.replace("%s", "<think></think>")),
+        "<think></think>",
+    ),
+    "history adds a space": (template("[assistant]", ONLY_REPLIES.replace("%s", " ")), " "),
+    "no opening at all": (template(""), ""),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_text_before_the_prefill(case):
+    text, opening = CASES[case]
+    [plain, found] = (
+        next(selfprobe.trials("localize", model=model_with(one, name)))["text"].rpartition("[assistant]")[2]
+        for name, one in (("plain", template("[assistant]")), ("other", text))
+    )
+    assert found == opening + plain
+
+
+def test_earlier_replies_stay_history():
+    text = next(selfprobe.trials("icl", model=model_with(CASES["always thinks"][0])))["text"]
+    assert text.count("[assistant]") > text.count("<think>") == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "noted"), [("always thinks", True), ("history closes it", True), ("no budget", False)]
+)
+def test_a_think_block_that_was_closed_is_recorded(cli, case, noted):
+    selfprobe.run("localize", model=model_with(CASES[case][0]), trials=2, out="cube.nc")
+    assert ("think block" in selfprobe.load("cube.nc").attrs.get("notes", "")) == noted
+    assert ("think block" in cli("show", "cube.nc")[1]) == noted
+
+
+@pytest.mark.parametrize(("case", "grows"), [("always thinks", False), ("history adds a space", True)])
+def test_an_old_cube_is_not_grown_with_corrected_prompts_even_in_another_condition(case, grows):
+    options = {"model": model_with(CASES[case][0]), "trials": 2, "out": "cube.nc"}
+    old = selfprobe.run("localize", **options)
+    old.attrs.pop("corrections", None)
+    storage.save(old, Path("cube.nc"))
+    if grows:
+        assert selfprobe.run("localize", condition="negated", **options).sizes["condition"] == 2
+    else:
+        with pytest.raises(selfprobe.InputError, match="prompts of model, which selfprobe has since corrected"):
+            selfprobe.run("localize", condition="negated", **options)
+        assert selfprobe.load("cube.nc").sizes["condition"] == 1
+
+
+def test_a_corrected_cube_grows_and_takes_other_models(llama):
+    model = model_with(CASES["always thinks"][0])
+    for one, condition in ((model, "main"), (llama, "main"), (model, "negated")):
+        cube = selfprobe.run("localize", model=one, condition=condition, trials=2, out="cube.nc")
+    assert list(json.loads(cube.attrs["corrections"])) == list(json.loads(cube.attrs["notes"])) == [model]
