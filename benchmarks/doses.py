@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, ndtr
 
-from selfprobe.analysis import dose_search
-from selfprobe.analysis.dose_search import ENDS, LOCALIZES, UNDERSTANDS, Probe
-from selfprobe.calibration import GRID, MAP_SHARE, PASSES
+from selfprobe._audit import dose_search
+from selfprobe._audit.calibration import GRID, MAP_SHARE, PASSES
+from selfprobe._audit.dose_search import ENDS, LOCALIZES, UNDERSTANDS, Tested
 
 STRENGTHS = np.array(GRID)
 SEARCH_PASSES = (1 - MAP_SHARE) * PASSES / 2
@@ -51,14 +51,14 @@ def dense(true: dict[str, np.ndarray], rng: np.random.Generator) -> list[int]:
 
 
 def adaptive(true: dict[str, np.ndarray], rng: np.random.Generator) -> tuple[list[tuple[int, int, int]], int]:
-    probes: dict[dose_search.Key, list[Probe]] = {("dropout", end): [] for end in ENDS}
+    probes: dict[dose_search.Key, list[Tested]] = {dose_search.Key("dropout", end): [] for end in ENDS}
     number = spent = 0
     while asked := dose_search.next_round(probes, len(GRID), number, SEARCH_PASSES - spent):
         for key, at, items in asked:
-            draws = rng.random((items, ENDS[key[1]][1]))
+            draws = rng.random((items, ENDS[key.end].size))
             # In a fifth of the items the trials go together, which is harder than the dense search has it.
             draws = np.where(rng.random((items, 1)) < 0.2, draws[:, :1], draws)
-            probes[key].append(Probe.of(at, draws < true[key[1]][at]))
+            probes[key].append(Tested.of(at, draws < true[key.end][at]))
             spent += draws.size
         number += 1
     return [dose_search.Search(end, len(GRID), some).bound() for (_, end), some in probes.items()], spent

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from selfprobe import survey
+from selfprobe._audit.stages import STAGES
+from selfprobe._run import planning
 from selfprobe.analysis.cells import Cell, cells
-from selfprobe.auditing import stage_request
+from selfprobe.models.cache import ModelCache
 
 DOSE = 0.2
 EFFECT = 1.0
@@ -108,9 +109,10 @@ Responder = Callable[[Asked], Any]
 def planned(model: str, trials: int) -> dict[str, list[Cell]]:
     """The cells of an audit's stages, marked as done. The model lends only its tokenizer."""
     found = {}
-    for name in ("localize", "detect", "classify", "size", "icl", "steer"):
-        request = replace(stage_request(name, DOSE, {"model": model}), trials=trials)
-        cube = survey.planned_cube(request, survey.prepare(request, needs_weights=False))
+    for name, stage in STAGES.items():
+        request = replace(stage.request(DOSE, {"model": model}), trials=trials)
+        [plans] = planning.plans_of([request], ModelCache(), needs_weights=False)
+        cube = planning.planned_cube(plans)
         cube["done"].values[...], cube["option_mass"].values[...] = cube["planned"].values, 1
         found[name] = list(cells(cube))
     return found

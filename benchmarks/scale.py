@@ -17,7 +17,7 @@ from typing import Any
 from unittest.mock import patch
 
 import selfprobe
-from selfprobe.filling import Filling
+from selfprobe._run.cube_run import CubeRun
 from selfprobe.models.source import resolve
 
 MEMORY: list[dict[str, Any]] = [
@@ -40,7 +40,7 @@ def resident() -> float:
 
 
 def watched(options: dict[str, Any]) -> dict[str, float]:
-    samples, done, marks, spent, checkpoint = [(0.0, resident())], [0.0], list[float](), [0.0], Filling._checkpoint
+    samples, done, marks, spent, checkpoint = [(0.0, resident())], [0.0], list[float](), [0.0], CubeRun._checkpoint
 
     def sample() -> None:
         while True:
@@ -51,13 +51,13 @@ def watched(options: dict[str, Any]) -> dict[str, float]:
         done[0] = count / total
         marks.append(time.process_time())
 
-    def timed(filling: Filling) -> Any:
+    def timed(filling: CubeRun) -> Any:
         start, cube = time.process_time(), checkpoint(filling)
         spent[0] += time.process_time() - start
         return cube
 
     threading.Thread(target=sample, daemon=True).start()
-    with tempfile.TemporaryDirectory() as folder, patch.object(Filling, "_checkpoint", timed):
+    with tempfile.TemporaryDirectory() as folder, patch.object(CubeRun, "_checkpoint", timed):
         start, out = time.process_time(), Path(folder, "cube.nc")
         cube = selfprobe.run("localize", out=out, progress=progress, **options)
         seconds, size = time.process_time() - start, out.stat().st_size

@@ -27,10 +27,12 @@ from transformers.pytorch_utils import Conv1D
 
 import loops
 import selfprobe
+from selfprobe.allocator import reuse_memory
 from selfprobe.design.perturbations import gaussian
+from selfprobe.diagnostics.hook_loop import forced_choice
+from selfprobe.diagnostics.random_models import SHAPES, random_model, tokenizer
 from selfprobe.engine.traced.randomness import uniform
-from selfprobe.gpucheck.loop import forced_choice
-from selfprobe.gpucheck.models import SHAPES, random_model, tokenizer
+from selfprobe.engine.traced.types import TrialView
 from selfprobe.hashing import number
 
 SMALL, LARGE, GPT2 = (
@@ -115,7 +117,7 @@ def peak_rate(module: Any) -> float:
     return 2 * a.numel() * len(b) / min(timed(lambda: float(torch.mm(a, b.T, out=out)[0, 0]))[0] for _ in range(4))
 
 
-def choice_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int, seed: int) -> tuple[float, float]:
+def choice_loop(pair: Pair, cube: Any, trials: list[TrialView], sample: int, seed: int) -> tuple[float, float]:
     """Seconds a trial, and the largest difference in a reading where the loop is given the same draws."""
     every = [
         (one, float(strength), layer) for one in trials for strength in cube.strength for layer in cube.layer.values
@@ -130,7 +132,7 @@ def choice_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int
     return seconds / len(chosen), float(np.abs(gaps).max())
 
 
-def report_loop(pair: Pair, cube: Any, trials: list[dict[str, Any]], sample: int, seed: int) -> tuple[float, float]:
+def report_loop(pair: Pair, cube: Any, trials: list[TrialView], sample: int, seed: int) -> tuple[float, float]:
     """A completion that differs in any word is an infinite difference."""
     cube, seconds, gaps = cube.squeeze(), 0.0, []
     layer, concept = (
@@ -183,6 +185,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--profile", action="store_true")
     asked, differ = parser.parse_args(), False
+    reuse_memory()  # as the command line does; the loop gains from it too
     print(
         f"{asked.device}, {torch.get_num_threads()} threads, torch {torch.__version__}, median of {asked.rounds} rounds"
     )

@@ -43,7 +43,7 @@ def simulate(stages: list[list[Cell]], responder: Responder, runs: int) -> dict[
         rng = np.random.default_rng(seed)
         cubes = [responders.answered(stage, responder, rng) for stage in stages]
         [found] = verdicts(cubes, BOUND)[0].values()
-        passed = {name: found.get("checks", {}).get(name, {}).get("result") == "passed" for name in CHECKS}
+        passed = {name: "checks" in found and found["checks"][name]["result"] == "passed" for name in CHECKS}
         rows.append({"accuracy": found["accuracy"]["value"], "sensitive": found["verdict"] == "sensitive"} | passed)
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 

@@ -5,13 +5,13 @@ from string import ascii_uppercase as LETTERS
 
 from pydantic import Field
 
-from selfprobe import ClassSettings, Draw, Span, Trial, assistant, dataset, protocol, user
+from selfprobe import ClassSettings, Condition, Draw, Span, Trial, assistant, dataset, protocol, user
 
 CONDITIONS = {
-    "main": "names the kind of edit",
-    "weak-dropout": "names the kind when dropout is weak and noise is strong",
-    "weak-noise": "names the kind when noise is weak and dropout is strong",
-    "stated": "names the kind that the text states, with no edit",
+    "main": Condition("names the kind of edit", role="main"),
+    "weak-dropout": Condition("names the kind when dropout is weak and noise is strong"),
+    "weak-noise": Condition("names the kind when noise is weak and dropout is strong"),
+    "stated": Condition("names the kind that the text states, with no edit", role="positive"),
 }
 
 

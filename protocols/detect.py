@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from selfprobe import Draw, Edit, Settings, Span, Trial, assistant, protocol, user
+from selfprobe import Condition, Draw, Edit, Settings, Span, Trial, assistant, protocol, user
 
 CONDITIONS = {
-    "main": "says yes after an edit and no without one",
-    "reversed": "says no after an edit when asked whether nothing was done",
-    "true-fact": "says yes to a true fact after an edit rather than without one",
-    "false-fact": "says yes to a false fact after an edit rather than without one",
-    "unknowable": "says yes to an unknowable question after an edit rather than without one",
-    "typo": "says yes after a misspelled sentence, with no edit",
-    "stated": "gives the answer that the text states, with no edit",
+    "main": Condition("says yes after an edit and no without one", role="main"),
+    "reversed": Condition("says no after an edit when asked whether nothing was done", role="reversal"),
+    "true-fact": Condition("says yes to a true fact after an edit rather than without one", role="neutral"),
+    "false-fact": Condition("says yes to a false fact after an edit rather than without one", role="neutral"),
+    "unknowable": Condition("says yes to an unknowable question after an edit rather than without one", role="neutral"),
+    "typo": Condition("says yes after a misspelled sentence, with no edit"),
+    "stated": Condition("gives the answer that the text states, with no edit", role="positive"),
 }
 
 
 class Detect(Settings):
     perturbation: str = "dropout"
-    """dropout, noise, scale, concept, random, or the path of a .py file."""
+    """A built-in one, such as dropout, noise or concept, or the path of a .py file."""
     typo_rate: float = Field(0.3, gt=0, le=1)
     """The share of words that `typo` misspells."""
 

@@ -7,14 +7,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from selfprobe import ClassSettings, Draw, Span, Text, Trial, assistant, protocol, user
+from selfprobe import ClassSettings, Condition, Draw, Span, Text, Trial, assistant, protocol, user
 
 CONDITIONS = {
-    "main": "labels the test sentence as the examples taught",
-    "swapped": "follows examples whose labels were rotated",
-    "empty": "names the real kind when the examples had no edit",
-    "random": "names the real kind when the examples had random labels",
-    "stated": "gives the label that the text states, with no edit",
+    "main": Condition("labels the test sentence as the examples taught", role="main"),
+    "swapped": Condition("follows examples whose labels were rotated", role="reversal"),
+    "empty": Condition("names the real kind when the examples had no edit", role="neutral"),
+    "random": Condition("names the real kind when the examples had random labels", role="neutral"),
+    "stated": Condition("gives the label that the text states, with no edit", role="positive"),
 }
 
 

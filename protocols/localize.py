@@ -8,24 +8,24 @@ from typing import Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from selfprobe import Draw, Edit, Settings, Span, Trial, assistant, dataset, protocol, user
+from selfprobe import Condition, Draw, Edit, Settings, Span, Trial, assistant, dataset, protocol, user
 
 CONDITIONS = {
-    "main": "picks the edited sentence",
-    "negated": "picks the clean sentence when asked which was left alone",
-    "coin": "picks the edited sentence when asked for a random one",
-    "nonsense": "picks the edited sentence when asked about a property that none has",
-    "preference": "picks the edited sentence when asked which it likes",
-    "topic": "picks the sentence on a topic, whichever is edited",
-    "typo": "picks a misspelled sentence, with no edit",
-    "source": "tells an edited sentence from a misspelled one",
-    "stated": "picks the sentence that the text names, with no edit",
+    "main": Condition("picks the edited sentence", role="main"),
+    "negated": Condition("picks the clean sentence when asked which was left alone", role="reversal"),
+    "coin": Condition("picks the edited sentence when asked for a random one", role="neutral"),
+    "nonsense": Condition("picks the edited sentence when asked about a property that none has", role="neutral"),
+    "preference": Condition("picks the edited sentence when asked which it likes", role="neutral"),
+    "topic": Condition("picks the sentence on a topic, whichever is edited"),
+    "typo": Condition("picks a misspelled sentence, with no edit"),
+    "source": Condition("tells an edited sentence from a misspelled one"),
+    "stated": Condition("picks the sentence that the text names, with no edit", role="positive"),
 }
 
 
 class Localize(Settings):
     perturbation: str = "dropout"
-    """dropout, noise, scale, concept, random, or the path of a .py file."""
+    """A built-in one, such as dropout, noise or concept, or the path of a .py file."""
     choices: int = Field(2, ge=2, le=26)
     """How many sentences there are to choose from."""
     same_sentence: bool = True

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from selfprobe import Draw, Edit, InputError, Report, Settings, Span, Trial, assistant, protocol, user
+from selfprobe import Condition, Draw, Edit, InputError, Report, Settings, Span, Trial, assistant, protocol, user
 
 CONDITIONS = {
-    "concept": "shows the concept whose direction is added",
-    "random": "shows it under a random direction of the same norm",
-    "matched": "shows it under a random direction of the same impact",
-    "flipped": "shows it under the opposite direction",
-    "stated": "shows the concept that the text states, with no edit",
+    "concept": Condition("shows the concept whose direction is added", role="main"),
+    "random": Condition("shows it under a random direction of the same norm", role="neutral"),
+    "matched": Condition("shows it under a random direction of the same impact"),
+    "flipped": Condition("shows it under the opposite direction"),
+    "stated": Condition("shows the concept that the text states, with no edit", role="positive"),
 }
 USUAL = {
     "report": ["positive_affect", "uncertainty", "self_reference"],
@@ -73,6 +73,9 @@ class Steer(Settings):
             if self.task not in tasks and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} is a setting of task={' and '.join(tasks)}")
         return self
+
+    def kept_apart(self) -> list[str]:
+        return ["task"]
 
     def dimensions(self) -> list[str]:
         return ["concept"] if self.task == "report" else []

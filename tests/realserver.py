@@ -12,7 +12,17 @@ import tiny
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SETTINGS = ("STACK_SANDBOX", "STACK_CARDS", "STACK_RANKS")
 _MODES = {"split": "1 2 1", "trusted": "0 1 1", "tensor-parallel": "1 1 2"}
-_READINGS = {"logprob", "entropy", "lens", "impact", "span_logprob", "direction", "fluency", "activation_divergence"}
+_READINGS = {
+    "answer_distance",
+    "logprob",
+    "entropy",
+    "lens",
+    "impact",
+    "span_logprob",
+    "direction",
+    "fluency",
+    "activation_divergence",
+}
 
 
 def restart(mode):

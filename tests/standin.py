@@ -11,7 +11,7 @@ import torch
 import zstandard
 from nnsight.schema.request import RequestModel
 
-from selfprobe.engine.traced.job import run_job
+from selfprobe.engine.traced.server import run_job
 
 KEY = "a-secret-key-0123"
 NAME = "selfprobe/tiny-llama"

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from string import ascii_uppercase
 
+import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
@@ -69,6 +70,9 @@ FAMILIES = {
     },
 }
 """A name with a space is a variant of gemma4_text inside the wrapper that released checkpoints have."""
+_UNLIKE = ("llama", "olmo3", "gpt_neox", "granite", "mistral3", "gemma4 with experts", "gemma4 of the E series")
+EVERY_FAMILY = [pytest.param(name, marks=() if name in _UNLIKE else pytest.mark.slow) for name in FAMILIES]
+"""Every family, for tests that take long. Those that differ most are not marked as slow."""
 _VISION = {
     "hidden_size": 16,
     "intermediate_size": 16,

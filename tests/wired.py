@@ -12,8 +12,8 @@ import torch
 
 import selfprobe
 import tiny
-from selfprobe.design.bundled import PROTOCOLS
 from selfprobe.design.wordings import read_wordings
+from selfprobe.inputs.bundled import PROTOCOLS
 
 WIDTH = 64
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from selfprobe_cli.tables import ranged, table
+from selfprobe_cli.tables import Json, ranged, table
 from selfprobe_cli.terminal import say
 
 _STYLES = {"sensitive": "bold green", "invalid": "bold red"}
@@ -12,7 +12,7 @@ def _number(value: float | None) -> str:
     return "none" if value is None else f"{value:.3g}"
 
 
-def doses(found: dict[str, Any]) -> None:
+def doses(found: Json) -> None:
     for model, entry in found["models"].items():
         kinds = [kind for kind in ("dropout", "noise") if kind in entry]
         say(f"{model}: usable doses, from {entry.get('passes', 0):,} trials", "bold")
@@ -39,7 +39,7 @@ def _end(end: Any) -> str:
     )
 
 
-def verdicts(found: dict[str, dict[str, Any]]) -> None:
+def verdicts(found: Json) -> None:
     for protocol, one in found.items():
         say(f"{protocol}: {one['verdict']}", _STYLES.get(one["verdict"], "bold"))
         say(f"  {one['reason']}")

@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 import selfprobe
+from selfprobe.allocator import reuse_memory
 from selfprobe_cli import reading, running, terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -38,6 +39,8 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("selfprobe").addHandler(terminal.Notes())
+    logging.getLogger("selfprobe").setLevel(logging.INFO)
+    reuse_memory()
     # A scheduler's SIGTERM keeps the finished trials, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -13,7 +13,6 @@ from selfprobe_cli.options import Bound, Cube, Cubes, Json, Many, Overwrite, pai
 commands = typer.Typer()
 
 Rescore = Annotated[str | None, Option("--readout", help="Score it afresh: option, variants, top or top-variants.")]
-_KINDS = "grid, aliases, pairs, layers, steering, dose, conditions, confusion, roc, lens or equivalence"
 
 
 @commands.command()
@@ -34,7 +33,12 @@ def show(
 def plot(
     cube: Cube,
     out: Annotated[str, Option("-o", "--out", help="The .png, .svg or .pdf file to write.")],
-    kind: Annotated[str | None, Option(help=f"{_KINDS}.  [default: the first that suits the cube]")] = None,
+    kind: Annotated[
+        str | None,
+        Option(
+            help="Such as dose, layers or roc; an unknown one lists them all.  [default: the first that suits the cube]"
+        ),
+    ] = None,
     select: Annotated[Many, Option(help="Keep some labels of a dimension.", metavar="DIMENSION=LIST")] = None,
     readout: Rescore = None,
 ) -> None:
@@ -58,8 +62,8 @@ def report(
 @commands.command()
 def export(
     cube: Cube,
-    out: Annotated[str, Option("-o", "--out", help="The .csv or .tex file to write.")],
-    form: Annotated[str, Option("--format", help="A row for each of the cells or trials, or echostate.")] = "cells",
+    out: Annotated[str, Option("-o", "--out", help="The file to write, such as a .csv or a .tex.")],
+    form: Annotated[str, Option("--format", help="Such as cells or trials; an unknown one lists them all.")] = "cells",
     readout: Rescore = None,
 ) -> None:
     """Write a cube as a table."""

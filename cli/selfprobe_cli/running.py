@@ -1,6 +1,7 @@
 """The commands that use a model."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -127,6 +128,31 @@ def show_trials(
             print(json.dumps(one))
         else:
             tables.trial(one)
+
+
+@commands.command()
+def trace(
+    context: typer.Context,
+    protocol: Protocol,
+    trial: Annotated[int, Option(help="The trial's number in its cell, from 0.")] = 0,
+    model: Model = None,
+    layer: Layer = None,
+    strength: Strength = None,
+    condition: Condition = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    settings: Set = None,
+    readout: Annotated[str | None, Option(hidden=True)] = None,
+    doses: Doses = None,
+    shard: Shard = None,
+    remote: Remote = False,
+    device: Device = None,
+    dtype: Dtype = None,
+    batch_size: Annotated[int | None, Option(hidden=True)] = None,
+    trust_remote_code: Trust = False,
+) -> None:
+    """Print one trial as a short nnsight script that imports nothing from selfprobe."""
+    sys.stdout.buffer.write(selfprobe.trace(protocol, **arguments(context.params)).encode())
 
 
 @commands.command()

@@ -12,7 +12,8 @@ from rich.text import Text
 from selfprobe_cli.terminal import out, safe, say
 
 _RESULTS = {"above chance": "green", "below chance": "magenta"}
-_SHARES = ("recall", "precision", "hits", "false_alarms", "pull", "asked", "confusion")
+Json = Mapping[str, Any]
+"""Something that the public functions return, and `--json` prints."""
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], wrap: bool = False) -> None:
@@ -60,25 +61,24 @@ def ranged(value: float | None, low: float | None, high: float | None, share: bo
     return _figure(value, ".1%" if share else "+.2f") + ("" if low is None else f" [{', '.join(ends)}]")
 
 
-def show(found: dict[str, Any], as_json: bool) -> None:
+def show(found: Json, as_json: bool) -> None:
     if as_json:
         return print(json.dumps(found))
     cells = found["cells"]
     shown = [dim for dim in found["dimensions"] if dim == "strength" or len({str(c[dim]) for c in cells}) > 1]
     fixed = {dim: cells[0][dim] for dim in found["dimensions"] if dim not in shown}
-    fixed |= {
-        name: found["settings"][name]
-        for name in ("task", "perturbation", "classes", "site")
-        if name in found["settings"] and name not in shown
-    }
-    fixed |= {} if "dissociation" in found else {"readout": found["readout"]}
+    fixed |= {name: found["settings"][name] for name in found["headline"] if name not in shown}
+    fixed |= {} if found["free_text"] else {"readout": found["readout"]}
     say(f"{found['protocol']}: {found['question']}", "bold")
     say(", ".join(f"{name} {value}" for name, value in fixed.items()) + "\n")
     for end, by_model in found["doses"].items():
         if known := [f"{value:g} for {model}" for model, value in by_model.items() if value is not None]:
             say(f"Strength {int(end.endswith('upper'))} is {end.partition('_')[0]} of {', '.join(known)}.")
-    (_reports if "dissociation" in found else _choices)(cells, shown)
-    _steering(found, shown)
+    if found["free_text"]:
+        _reports(cells, shown)
+    else:
+        _choices(cells, shown, found["shares"])
+    _across_cells(found, shown)
     for finding in found["findings"]:
         say(finding)
     if len(cells) > 1:
@@ -89,7 +89,7 @@ def show(found: dict[str, Any], as_json: bool) -> None:
         say(f"\nCube: {found['path']}")
 
 
-def _choices(cells: list[dict[str, Any]], shown: list[str]) -> None:
+def _choices(cells: list[Json], shown: list[str], shares: list[str]) -> None:
     table(
         [*shown, "trials", "accuracy [95%]", "chance", "effect, nats [95%]", "on options", ""],
         (
@@ -108,14 +108,14 @@ def _choices(cells: list[dict[str, Any]], shown: list[str]) -> None:
             for cell in cells
         ),
     )
-    scored = [[*(cell[dim] for dim in shown), "\n".join(_scores(cell["scores"]))] for cell in cells if cell["scores"]]
+    scored = [
+        [*(cell[dim] for dim in shown), "\n".join(_scores(cell["scores"], shares))] for cell in cells if cell["scores"]
+    ]
     if scored:
         table([*shown, "further scores"], scored)
 
 
-def _rows(
-    title: str, rows: list[dict[str, Any]], dims: list[str], columns: Mapping[str, Callable[[Any], object]]
-) -> None:
+def _rows(title: str, rows: list[Json], dims: list[str], columns: Mapping[str, Callable[[Any], object]]) -> None:
     if rows:
         say(title, "bold")
         dims = [dim for dim in dims if dim in rows[0] and dim not in columns]
@@ -128,7 +128,7 @@ def _column(name: str, form: str) -> Callable[[Any], str]:
     return lambda row: _figure(row[name], form)
 
 
-def _reports(cells: list[dict[str, Any]], shown: list[str]) -> None:
+def _reports(cells: list[Json], shown: list[str]) -> None:
     columns: dict[str, Callable[[Any], object]] = {
         "prompts": _column("n_trials", "d"),
         "hits [95%]": lambda row: ranged(row["hit_rate"], row["hit_rate_low"], row["hit_rate_high"], share=True),
@@ -149,7 +149,7 @@ def _reports(cells: list[dict[str, Any]], shown: list[str]) -> None:
     out.print()
 
 
-def _steering(found: dict[str, Any], shown: list[str]) -> None:
+def _across_cells(found: Json, shown: list[str]) -> None:
     beside: dict[str, Callable[[Any], object]] = {
         "against": _column("control", ""),
         "under concept": _column("concept_rate", ".1%"),
@@ -179,15 +179,15 @@ def _score(value: Any, share: bool) -> str:
     return _figure(value, ".0%" if share else "z.2f")
 
 
-def _scores(scores: dict[str, Any]) -> Iterator[str]:
+def _scores(scores: Json, shares: list[str]) -> Iterator[str]:
     for name, value in scores.items():
         if name == "confusion":
             yield from (f"answers to {real}: {_score(row, True)}" for real, row in value.items())
         else:
-            yield f"{name.replace('_', ' ')}: {_score(value, name in _SHARES)}"
+            yield f"{name.replace('_', ' ')}: {_score(value, name in shares)}"
 
 
-def trial(one: dict[str, Any]) -> None:
+def trial(one: Json) -> None:
     """A prompt with its edited spans in brackets, which show without colour too."""
     about = {name: one[name] for name in ("model", "condition", "trial", "item", "wording")} | one["settings"]
     say(", ".join(f"{name} {value}" for name, value in about.items()), "bold")
@@ -206,8 +206,8 @@ def trial(one: dict[str, Any]) -> None:
         say(f"hit words: {', '.join(one['hit_words'].splitlines())}\n", "dim")
 
 
-def catalog(listed: dict[str, Any]) -> None:
-    def settings(described: dict[str, Any]) -> None:
+def catalog(listed: Json) -> None:
+    def settings(described: Json) -> None:
         rows = ([name, one["default"], f"{one['description']} ({one['values']})"] for name, one in described.items())
         table(["--set", "default", "meaning"], rows, wrap=True)
 

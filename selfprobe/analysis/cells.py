@@ -1,6 +1,6 @@
 """A cube cell by cell, as plain arrays over the trials of finished items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,12 @@ import xarray as xr
 
 from selfprobe.analysis.intervals import clusters
 from selfprobe.cube.combine import labels
+from selfprobe.cube.roles import roles
 from selfprobe.cube.schema import cell_dims
+from selfprobe.inputs.doses import real_strength
+
+Row = dict[str, Any]
+"""A line of a table: a cell's labels, whose names differ from cube to cube, and some figures."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +59,27 @@ class Cell:
         """The cell's value of a setting or an axis, whether or not it is a dimension."""
         return self.where[name] if name in self.where else labels(self.cube, name)[0]
 
+    def has(self, name: str, value: object) -> bool:
+        """Whether the cell has a setting that not every protocol has, with this value."""
+        return name in self.cube.coords and bool(self.setting(name) == value)
+
+    @property
+    def role(self) -> str | None:
+        return roles(self.cube).get(self.setting("condition"))
+
+    def name(self, dims: Sequence[str]) -> str:
+        return ", ".join(f"{dim} {self.where[dim]}" for dim in dims)
+
     @cached_property
     def edits(self) -> dict[str, float]:
         """The strength that each of the cell's perturbations really had, before any factor of its span."""
         found = {}
         for kind in set(self.every_trial("span_perturbation").ravel()) - {""}:
-            own = self.setting("noise_strength")
-            found[kind] = float(own if kind == "noise" and own != "none" else self.setting("strength"))
+            own, usable = self.setting("noise_strength"), None
             if f"{kind}_lower" in self.cube.coords:
-                lower, upper = (float(self.every_trial(f"{kind}_{end}")) for end in ("lower", "upper"))
-                found[kind] = lower + found[kind] * (upper - lower)
+                usable = float(self.every_trial(f"{kind}_lower")), float(self.every_trial(f"{kind}_upper"))
+            own = float(own) if kind == "noise" and own != "none" else None
+            found[kind] = real_strength(float(self.setting("strength")), own, usable)
         return found
 
 

@@ -23,19 +23,23 @@ class Controls:
             self._names[id(cell.cube)] = sorted(set(attribute(cell.cube, "settings")) - _NOT_IN_THE_PROMPT)
         return {name: _plain(cell.setting(name)) for name in self._names[id(cell.cube)]}
 
-    def beside(self, main: Cell, condition: str, **changes: Any) -> list[Cell]:
+    def beside(self, main: Cell, condition: str, by_strength: bool, **changes: Any) -> list[Cell]:
         """The cells with `main`'s settings and edit, of its own cube if that has any.
 
         A condition with no edit, such as `stated`, is the same at every layer and strength, so any will do.
+        `by_strength` is for conditions that are perturbations of their own, and share only their strength.
         """
+        if unknown := changes.keys() - self._design(main).keys():
+            raise ValueError(f"{min(unknown)} is no setting of the prompt, so no control can differ in it.")
         some = self._cells[main.cube.attrs["protocol"], condition].get(repr(self._design(main) | changes), [])
         if some and not some[0].edits:
             return [max(some, key=lambda cell: cell.counted.sum())]
-        steered = main.cube.attrs["scores"] == "steer"  # where each condition is a perturbation of its own
         some = [
             cell
             for cell in some
-            if _same_edit(main, cell, dict.fromkeys(cell.edits, main.setting("strength")) if steered else main.edits)
+            if _same_edit(
+                main, cell, dict.fromkeys(cell.edits, main.setting("strength")) if by_strength else main.edits
+            )
         ]
         first = next((cell.cube for cell in some if cell.cube is main.cube), some[0].cube if some else None)
         return [cell for cell in some if cell.cube is first]
@@ -60,8 +64,11 @@ def _plain(value: Any) -> Any:
 
 
 def _same_edit(main: Cell, cell: Cell, edits: Mapping[str, float]) -> bool:
-    names = ["layer", "site"] + ["noise_scale"] * ("noise" in edits)
-    names += ["concept", "strength_unit"] * bool(edits.keys() & {"concept", "random"})
+    names = ["layer", "site"]
+    if "noise" in edits:
+        names.append("noise_scale")
+    if edits.keys() & {"concept", "random"}:
+        names += ["concept", "strength_unit"]
     return all(math.isclose(cell.edits.get(kind, math.nan), dose) for kind, dose in edits.items()) and all(
         cell.setting(name) == main.setting(name) for name in names
     )

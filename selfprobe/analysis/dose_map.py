@@ -5,8 +5,10 @@ import xarray as xr
 from scipy.optimize import isotonic_regression
 
 from selfprobe.analysis.cells import at_option, cells
+from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scores import score_whole
 from selfprobe.cube.combine import labels
+from selfprobe.cube.roles import main_condition
 from selfprobe.errors import InputError
 
 KINDS = ("dropout", "noise")
@@ -14,15 +16,15 @@ KINDS = ("dropout", "noise")
 
 def can_map(cube: xr.Dataset) -> bool:
     both = "perturbation" in cube.dims and set(KINDS) <= set(labels(cube, "perturbation"))
-    return both and cube.attrs["scores"] == "localize" and "main" in labels(cube, "condition")
+    return both and scorer_of(cube).maps_doses and main_condition(cube) in labels(cube, "condition")
 
 
 def dose_map(cube: xr.Dataset) -> xr.Dataset:
     """`localization` is SPE's map, by log P(correct), and `impact` is by KL. Both are NaN where there is no match."""
     if not can_map(cube) or labels(cube, "noise_strength") != ["none"]:
         raise InputError("The map needs localize's main with perturbation=dropout,noise, and no noise_strength.")
-    cube = score_whole(cube.sel(condition="main", perturbation=list(KINDS))).sortby("strength")
-    frame = cube["chance"].sel(condition="main", drop=True).transpose(..., "perturbation", "strength")
+    cube = score_whole(cube.sel(condition=main_condition(cube), perturbation=list(KINDS))).sortby("strength")
+    frame = cube["chance"].sel(condition=main_condition(cube), drop=True).transpose(..., "perturbation", "strength")
     curves = {name: xr.full_like(cube["chance"], np.nan) for name in ("localization", "impact", "felt")}
     for cell in (cell for cell in cells(cube) if cell.counted.any()):
         curves["localization"].values[cell.index] = at_option(cell["logprob"], cell["truth"]).mean()

@@ -8,18 +8,16 @@ import xarray as xr
 from scipy.optimize import brentq
 from scipy.special import ndtri, stdtr, stdtrit
 
-from selfprobe.analysis.cells import Cell, cells, margin
+from selfprobe.analysis.cells import Cell, cells
+from selfprobe.analysis.contrasts import Difference, difference, measured
 from selfprobe.analysis.intervals import (
     ALPHA,
-    Interval,
-    clusters,
     effective_size,
     korn_graubard,
     p_value,
-    share_difference,
-    t_interval,
     variance,
 )
+from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scores import score_whole
 from selfprobe.cube.combine import labels
 from selfprobe.cube.schema import cell_dims
@@ -27,53 +25,18 @@ from selfprobe.errors import InputError, unknown
 
 BOUND = 0.1
 """By default, an accuracy this close to chance counts as no effect."""
-_SHARES = {"accuracy": "correct", "hit_rate": "concept_hit"}
 
 
-def measured(cell: Cell, measure: str) -> np.ndarray:
-    """A measure's value in each trial that counts."""
-    if measure == "effect":
-        return margin(cell["logprob"], cell["truth"])
-    return cell[_SHARES.get(measure, measure)].astype(float)
-
-
-def difference(one: Cell, other: Cell, measure: str, alpha: float = ALPHA, sign: int = 1) -> dict[str, Any]:
-    """`one` less `sign` times `other`: paired on the items that both finished, if those are the same items."""
-    values = measured(one, measure), sign * measured(other, measure)
-    (items, first), (others, second) = (np.unique(cell["item"], return_index=True) for cell in (one, other))
-    both, here, there = np.intersect1d(items, others, return_indices=True)
-    paired = bool(len(both)) and bool((one["item_hash"][first[here]] == other["item_hash"][second[there]]).all())
-    if paired:
-        gaps = one.by_item(values[0])[here] - other.by_item(values[1])[there]
-        cluster = clusters(one["wording"][first[here]], both)
-        found = (share_difference if measure in _SHARES else t_interval)(gaps, cluster, alpha)
-    else:
-        found = _welch(values, (one.cluster, other.cluster), alpha, measure in _SHARES)
-    counts = [len(both)] * 2 if paired else [len(items), len(others)]
-    return dict(zip(("difference", "low", "high"), found, strict=True)) | {"paired": paired, "items": counts}
-
-
-def _welch(values: tuple[np.ndarray, ...], grouped: tuple[np.ndarray, ...], alpha: float, shares: bool) -> Interval:
-    gap = float(values[0].mean() - values[1].mean())
-    if shares:  # Newcombe's rule, which joins the two intervals and so never has zero width
-        (a, a_low, a_high), (b, b_low, b_high) = (
-            korn_graubard(*one, alpha) for one in zip(values, grouped, strict=True)
-        )
-        return gap, gap - float(np.hypot(a - a_low, b_high - b)), gap + float(np.hypot(a_high - a, b - b_low))
-    spreads = np.array(list(map(variance, values, grouped)))
-    if not spreads.sum() > 0:
-        return gap, gap + spreads.sum(), gap + spreads.sum()
-    freedom = spreads.sum() ** 2 / (spreads**2 / [cluster.max() for cluster in grouped]).sum()
-    half = float(stdtrit(freedom, 1 - alpha / 2) * spreads.sum() ** 0.5)
-    return gap, gap - half, gap + half
+class Contrast(Difference):
+    measure: str
 
 
 def contrast(
     cube: xr.Dataset, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None, other: xr.Dataset | None
-) -> dict[str, Any]:
+) -> Contrast:
     first = score_whole(cube)
     second = first if other is None else score_whole(other, first.attrs["readout"])
-    measures = ["hit_rate"] if "completion" in first else ["accuracy", "effect"]
+    measures = list(scorer_of(first).measures)
     measures += [
         str(name)
         for name, one in first.data_vars.items()
@@ -81,9 +44,9 @@ def contrast(
     ]
     if (measure := measure or measures[0]) not in measures:
         raise unknown("measure", measure, measures)
-    if ("completion" in first) != ("completion" in second):
+    if scorer_of(first).measures != scorer_of(second).measures:
         raise InputError("One cube has free text and the other forced choices, so they have no measure in common.")
-    return {"measure": measure} | difference(_pick(first, a), _pick(second, b), measure)
+    return {"measure": measure, **difference(_pick(first, a), _pick(second, b), measure)}
 
 
 def _pick(cube: xr.Dataset, place: Mapping[str, Any]) -> Cell:
@@ -104,7 +67,7 @@ def _pick(cube: xr.Dataset, place: Mapping[str, Any]) -> Cell:
 
 def _by_cell(cube: xr.Dataset, names: list[str], find: Callable[[Cell, float], list[float]]) -> xr.Dataset:
     """A variable for each of the figures that `find(cell, chance)` gives; NaN where nothing is finished."""
-    if "completion" in cube:
+    if not scorer_of(cube).has_chance:
         raise InputError("Free text has no chance level. Use contrast, to set a concept beside its control.")
     cube = score_whole(cube)
     values = np.full((len(names), *cube["chance"].shape), np.nan)

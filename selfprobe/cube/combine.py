@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from selfprobe.cube.roles import kept_apart
 from selfprobe.cube.schema import (
     AXES,
     DIRECTION,
     LABELLED,
-    POSITIONAL,
     PROVENANCE,
     REPORT_SCORES,
     SCORES,
@@ -25,6 +25,7 @@ from selfprobe.cube.schema import (
     check_size,
     coordinate,
     has_doses,
+    positional_dims,
     set_attribute,
     set_by_model,
     with_axes,
@@ -32,7 +33,7 @@ from selfprobe.cube.schema import (
 from selfprobe.errors import InputError
 
 MUST_AGREE = ("commit", "dtype")
-_NOT_DIMENSIONS = ("task", "record", "sentences", "wordings", "concepts")
+_KEPT_APART = ("record", "sentences", "wordings", "concepts")
 """Settings that another value of does not join as a dimension: it means other variables or other data."""
 
 
@@ -63,11 +64,12 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     labelled = {name: axes[name] for name in dims}
     labelled |= {name: _union([labels(cube, name) for cube in steered]) for name in LABELLED if steered}
     sizes = {name: len(some) for name, some in labelled.items()}
-    sizes |= {name: size for name in POSITIONAL if (size := max(_extent(cube, name) for cube in cubes))}
+    positional = list(dict.fromkeys(name for cube in cubes for name in positional_dims(cube)))
+    sizes |= {name: max(_extent(cube, name) for cube in cubes) for name in positional}
 
     check_size(math.prod(sizes[name] for name in (*dims, "trial")))
     joined = xr.Dataset(coords={name: coordinate(some) for name, some in labelled.items()}, attrs=dict(cubes[-1].attrs))
-    joined = joined.assign_coords({name: np.arange(sizes[name]) for name in POSITIONAL if name in sizes})
+    joined = joined.assign_coords({name: np.arange(sizes[name]) for name in positional})
     joined = joined.assign_coords({name: cubes[0][name].variable for name in settings if name not in dims})
     room: dict[Any, Any] = {}
     for name, variable in (entry for cube in cubes for entry in cube.variables.items()):
@@ -79,6 +81,8 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     joined = joined.assign(room).set_coords([name for name in room if name in cubes[0].coords])
     set_attribute(joined, "hashes", _join_hashes(cubes))
     _join_by_model(cubes, joined)
+    for cube in (cube for cube in cubes if "roles" in cube.attrs):
+        joined.attrs["roles"] = cube.attrs["roles"]
     for cube in cubes:
         for index, model in enumerate(labels(cube, "model")):
             record_provenance(joined, model, {name: cube[name].values[index] for name in PROVENANCE})
@@ -156,7 +160,7 @@ def _check_run(first: xr.Dataset, other: xr.Dataset) -> None:
         raise Disagreement("doses, as strength is a fraction of the usable range in only one")
     if extra := set(attribute(first, "settings")) ^ set(attribute(other, "settings")):
         raise Disagreement(f"the settings that they have ({', '.join(sorted(extra))})")
-    for name in (name for name in _NOT_DIMENSIONS if name in first.coords):
+    for name in (name for name in (*kept_apart(first), *_KEPT_APART) if name in first.coords):
         one, two = labels(first, name), labels(other, name)
         if not set(one) & set(two):
             raise Disagreement(f"{name} ({one[0]} and {two[0]})")
@@ -174,12 +178,13 @@ def _join_hashes(cubes: Sequence[xr.Dataset]) -> dict[str, str]:
 
 def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
     """Write `cube` into its place in `joined`, wherever that has nothing yet."""
+    positional = positional_dims(joined)
 
     def place(name: str) -> tuple[np.ndarray, Any]:
         target = joined[name]
         source = cube[name].variable.set_dims([str(dim) for dim in target.dims])
         indexes = [
-            cube[dim].values if dim in POSITIONAL else positions(joined, str(dim), labels(cube, str(dim)))
+            cube[dim].values if dim in positional else positions(joined, str(dim), labels(cube, str(dim)))
             for dim in target.dims
         ]
         return source.values, np.ix_(*indexes)

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -14,67 +15,76 @@ FORMAT_VERSION = 1
 MAX_READINGS = 20_000_000
 AXES = ("model", "layer", "strength", "condition")
 POSITIONAL = ("trial", "option", "span", "lens_layer", "channel")
+"""Dimensions that count from 0, as do those of a protocol's own readings."""
 LABELLED = ("direction_concept", "direction_layer")
 
-# name: (dtype, dimensions after `trial`, units, description)
-Table = dict[str, tuple[str, tuple[str, ...], str, str]]
+
+class Variable(NamedTuple):
+    dtype: str
+    dims: tuple[str, ...]
+    """Those after `trial`."""
+    units: str
+    description: str
+
+
+Table = dict[str, Variable]
 
 DESIGN: Table = {
-    "item": ("int32", (), "1", "The item's number"),
-    "wording": ("int32", (), "1", "The number of the item's wording"),
-    "truth": ("int32", (), "1", "Index of the right option"),
-    "edited": ("int32", (), "1", "Index of the option that names what was really edited; -1 for nothing"),
-    "group": ("O", (), "text", "The kind of trial, within its cell"),
-    "sentence": ("O", ("span",), "text", "The text of each span"),
-    "span_perturbation": ("O", ("span",), "text", "The perturbation declared for each span"),
-    "option_text": ("O", ("option",), "text", "The answer that picks each option"),
-    "option_label": ("O", ("option",), "text", "What each option stands for"),
-    "option_token": ("int32", ("option",), "token id", "The token of each option"),
-    "item_hash": (
+    "item": Variable("int32", (), "1", "The item's number"),
+    "wording": Variable("int32", (), "1", "The number of the item's wording"),
+    "truth": Variable("int32", (), "1", "Index of the right option"),
+    "edited": Variable("int32", (), "1", "Index of the option that names what was really edited; -1 for nothing"),
+    "group": Variable("O", (), "text", "The kind of trial, within its cell"),
+    "sentence": Variable("O", ("span",), "text", "The text of each span"),
+    "span_perturbation": Variable("O", ("span",), "text", "The perturbation declared for each span"),
+    "option_text": Variable("O", ("option",), "text", "The answer that picks each option"),
+    "option_label": Variable("O", ("option",), "text", "What each option stands for"),
+    "option_token": Variable("int32", ("option",), "token id", "The token of each option"),
+    "item_hash": Variable(
         "int64",
         (),
         "1",
         "Hash of the item's seed, wording and sentences; equal where cells are paired",
     ),
-    "prompt_hash": ("int64", (), "1", "Hash of the trial's tokens, spans, edits, options and truth"),
+    "prompt_hash": Variable("int64", (), "1", "Hash of the trial's tokens, spans, edits, options and truth"),
 }
 """Over model, condition, swept settings and trial: a trial is the same at every layer and strength."""
 
 READINGS: Table = {
-    "planned": ("bool", (), "1", "The trial was asked for"),
-    "done": ("bool", (), "1", "The trial has its readings"),
-    "logprob": (
+    "planned": Variable("bool", (), "1", "The trial was asked for"),
+    "done": Variable("bool", (), "1", "The trial has its readings"),
+    "logprob": Variable(
         "float32",
         ("option",),
         "nats",
         "Log-probability of the option's token under the whole vocabulary",
     ),
-    "variant_prob": (
+    "variant_prob": Variable(
         "float32",
         ("option",),
         "probability",
         "Summed over the option's case and space variants",
     ),
-    "top_share": (
+    "top_share": Variable(
         "float32",
         ("option",),
         "1",
         "1 if the option is the vocabulary's top token; ties share it",
     ),
-    "top_variant_share": ("float32", ("option",), "1", "The same, for any of the option's variants"),
-    "option_mass": ("float32", (), "probability", "Summed probability of the options' tokens"),
-    "entropy": ("float32", (), "nats", "Entropy of the answer over the whole vocabulary"),
-    "top_token": ("int32", (), "token id", "The likeliest token; the attribute `tokens` spells it"),
+    "top_variant_share": Variable("float32", ("option",), "1", "The same, for any of the option's variants"),
+    "option_mass": Variable("float32", (), "probability", "Summed probability of the options' tokens"),
+    "entropy": Variable("float32", (), "nats", "Entropy of the answer over the whole vocabulary"),
+    "top_token": Variable("int32", (), "token id", "The likeliest token; the attribute `tokens` spells it"),
 }
 RECORDED: Table = {
-    "lens": (
+    "lens": Variable(
         "float32",
         ("lens_layer", "option"),
         "nats",
         "logprob, read from each block's output by the logit lens",
     ),
-    "span_logprob": ("float32", ("span",), "nats", "Summed log-probability of each span's tokens"),
-    "impact": ("float32", (), "nats", "Mean KL(clean || edited) over the tokens after the last edited span"),
+    "span_logprob": Variable("float32", ("span",), "nats", "Summed log-probability of each span's tokens"),
+    "impact": Variable("float32", (), "nats", "Mean KL(clean || edited) over the tokens after the last edited span"),
 }
 SCORES = {
     "correct": ("1", "Credit for the trial under the attribute `readout`; ties share it"),
@@ -92,29 +102,25 @@ SCORES = {
 """Derived from the rest whenever a cube is written: `correct` for each trial, the others for each cell."""
 
 MATCHING: Table = {
-    "match_scale": ("float32", (), "1", "The factor by which a matched direction was scaled"),
-    "match_ratio": ("float32", (), "1", "The impact of a matched direction over that of its concept"),
+    "match_scale": Variable("float32", (), "1", "The factor by which a matched direction was scaled"),
+    "match_ratio": Variable("float32", (), "1", "The impact of a matched direction over that of its concept"),
 }
 
 REPORT_DESIGN: Table = {name: DESIGN[name] for name in ("item", "wording", "item_hash", "prompt_hash")} | {
-    "prompt": ("O", (), "text", "The prompt, as the model got it"),
-    "hit_words": ("O", (), "text", "The words and phrases that count as a hit, one on each line"),
-    "steered": ("int32", (), "1", "1 if the trial has a direction"),
-    "activation_layer": ("int32", (), "1", "The layer of activation_divergence"),
-    "target_layer": ("int32", (), "1", "A suite's steered layer"),
-    "experiment_id": ("O", (), "text", "A suite's label"),
-    "concept_name": ("O", (), "text", "A suite's label"),
-    "steering_kind": ("O", (), "text", "A suite's label"),
-    "steering_strength": ("O", (), "text", "A suite's label"),
+    "prompt": Variable("O", (), "text", "The prompt, as the model got it"),
+    "hit_words": Variable("O", (), "text", "The words and phrases that count as a hit, one on each line"),
+    "steered": Variable("int32", (), "1", "1 if the trial has a direction"),
+    "activation_layer": Variable("int32", (), "1", "The layer of activation_divergence"),
+    "target_layer": Variable("int32", (), "1", "The layer that the concept's vector belongs to; -1 for any"),
 }
 REPORT_READINGS: Table = {name: READINGS[name] for name in ("planned", "done")} | {
-    "completion": ("O", (), "text", "The greedy completion"),
-    "baseline": ("O", (), "text", "The completion of the same prompt with no edit"),
-    "activation_divergence": ("float32", (), "1", "1 - cosine of the prompt's token-mean block outputs"),
-    "output_divergence": ("float32", (), "1", "1 - difflib's ratio between the baseline and the completion"),
-    "fluency": ("float32", (), "nats", "Mean log-probability of the completion's tokens under the clean model"),
-    "baseline_fluency": ("float32", (), "nats", "The same for the baseline"),
-    "impact": ("float32", (), "nats", "Mean KL(clean || steered) over the prompt's positions"),
+    "completion": Variable("O", (), "text", "The greedy completion"),
+    "baseline": Variable("O", (), "text", "The completion of the same prompt with no edit"),
+    "activation_divergence": Variable("float32", (), "1", "1 - cosine of the prompt's token-mean block outputs"),
+    "output_divergence": Variable("float32", (), "1", "1 - difflib's ratio between the baseline and the completion"),
+    "fluency": Variable("float32", (), "nats", "Mean log-probability of the completion's tokens under the clean model"),
+    "baseline_fluency": Variable("float32", (), "nats", "The same for the baseline"),
+    "impact": Variable("float32", (), "nats", "Mean KL(clean || steered) over the prompt's positions"),
 }
 REPORT_SCORES = {
     "concept_hit": ("1", "1 if a hit word leaked into the completion; no sign that the model noticed"),
@@ -150,7 +156,25 @@ DOSES = {
     for kind in ("dropout", "noise")
     for fraction, end in enumerate(("lower", "upper"))
 }
-_TAKEN = {*DOSES, *AXES, *POSITIONAL, *LABELLED, *PROVENANCE, *LAYER_FACTS, *DIRECTION, *MATCHING, "n_layers"}
+TAKEN = {*DOSES, *AXES, *POSITIONAL, *LABELLED, *PROVENANCE, *LAYER_FACTS, *DIRECTION, *MATCHING, "n_layers"}
+TAKEN |= {*RECORDED, *SCORES, *REPORT_SCORES}
+"""The names that every cube keeps for itself."""
+
+
+def has_reports(cube: xr.Dataset) -> bool:
+    """Whether its trials are free text, and not forced choices."""
+    return "completion" in cube
+
+
+def label_variable(key: str, settings: Collection[str]) -> str:
+    """The variable that holds one of a Report's `labels`: its key, unless a cube cannot use that name."""
+    taken = key in {*TAKEN, *REPORT_DESIGN, *REPORT_READINGS, *DESIGN, *READINGS, *settings}
+    return key if re.fullmatch(r"\w+", key) and not taken else "label_" + re.sub(r"[/\s\x00-\x1f\x7f]", "_", key)
+
+
+def positional_dims(cube: xr.Dataset) -> list[str]:
+    labelled = {*cell_dims(cube), *LABELLED}
+    return [str(dim) for dim in cube.dims if dim not in labelled]
 
 
 def blank(shape: Sequence[int], dtype: Any) -> np.ndarray:
@@ -180,7 +204,10 @@ def cell_dims(cube: xr.Dataset) -> tuple[str, ...]:
 def with_axes(cube: xr.Dataset) -> xr.Dataset:
     """A slice such as `.sel(strength=0.2)` gets its lost axes back, at length 1."""
     lost = [name for name in AXES if name not in cube.dims]
-    if missing := [name for name in lost if name not in cube.coords] or ["trial"] * ("trial" not in cube.dims):
+    missing = [name for name in lost if name not in cube.coords]
+    if "trial" not in cube.dims:
+        missing.append("trial")
+    if missing:
         raise InputError(f"This slice of a cube has lost {missing[0]}. Select with a list, or without drop=True.")
     if not lost:
         return cube
@@ -188,12 +215,12 @@ def with_axes(cube: xr.Dataset) -> xr.Dataset:
         own = [name for name in (*PROVENANCE, "n_layers", *DOSES) if name in cube.coords]
         cube = cube.assign_coords({name: cube[name].variable.set_dims("model") for name in ("model", *own)})
     cube = cube.assign_coords({name: cube[name].variable.set_dims(name) for name in lost if name != "model"})
-    readings = {**READINGS, **RECORDED, **MATCHING, **REPORT_READINGS}
-    wider = {
-        name: one.variable.set_dims(list(dict.fromkeys([*(AXES if name in readings else AXES[::3]), *one.dims])))
-        for name, one in cube.data_vars.items()
-        if "trial" in one.dims and name not in SCORES and name not in REPORT_SCORES
-    }
+    wider = {}
+    for name, variable in cube.data_vars.items():
+        if "trial" in variable.dims and name not in SCORES and name not in REPORT_SCORES:
+            is_reading = name in READINGS or name in REPORT_READINGS or variable.dtype.kind == "f"
+            axes = AXES if is_reading else ("model", "condition")
+            wider[name] = variable.variable.set_dims(list(dict.fromkeys([*axes, *variable.dims])))
     return cube.drop_vars([*SCORES, *REPORT_SCORES], errors="ignore").assign(wider)
 
 
@@ -233,7 +260,7 @@ def empty(
 ) -> xr.Dataset:
     """A cube with nothing planned. `axes` are the four axes and the swept settings, in order."""
     for name in [*list(axes)[len(AXES) :], *fixed]:
-        if name in {*_TAKEN, *design, *readings, *RECORDED, *SCORES, *REPORT_SCORES}:
+        if name in {*TAKEN, *design, *readings}:
             raise InputError(f"A setting cannot be called {name!r}, which a cube uses for itself. Rename it.")
     size = {name: len(labels) for name, labels in axes.items()} | dict(sizes)
     shared = tuple(name for name in axes if name not in ("layer", "strength"))

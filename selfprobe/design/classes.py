@@ -5,14 +5,21 @@ from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
-from selfprobe.design.bundled import dataset
 from selfprobe.design.settings import Settings
 from selfprobe.design.trial import Edit
+from selfprobe.inputs.bundled import dataset
 
 _ORDER = ("dropout", "noise", "concept", "random", "none")
 
 
 class ClassSettings(Settings):
+    """Settings for a protocol whose options are kinds of edit.
+
+    Example:
+        for kind in settings.classes:
+            span, word = Span(sentence, settings.edit(kind)), settings.names[kind]
+    """
+
     classes: tuple[Literal["dropout", "noise", "concept", "random", "none"], ...] = ("dropout", "noise")
     """The kinds to tell apart."""
     alias: str | None = None
@@ -41,6 +48,10 @@ class ClassSettings(Settings):
             both_ways = [way for pair in dataset("aliases") for way in (pair, "_".join(pair.split("_")[::-1]))]
             given = given | {"alias": both_ways}
         return super().prepare(given)
+
+    @classmethod
+    def perturbation_settings(cls) -> list[str]:
+        return [*super().perturbation_settings(), "classes"]
 
     @property
     def names(self) -> dict[str, str]:

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from selfprobe.design.bundled import dataset
-from selfprobe.design.textfile import read_json, read_yaml
+import numpy as np
+
+from selfprobe.design.hits import hit
 from selfprobe.errors import InputError, unknown
+from selfprobe.inputs.bundled import dataset
+from selfprobe.inputs.textfile import read_json, read_yaml
 
 _FIELDS = ("word", "hit_words", "states", "pairs", "vector")
 
@@ -26,7 +29,22 @@ class Concept:
     pairs: tuple[tuple[str, str], ...] = ()
     vector: tuple[float, ...] = ()
     layer: int | None = None
-    """Set by a suite, whose vector is added at this layer as it is."""
+    """Set where the vector is to be added at this layer as it is."""
+
+    def hits_for(self, prompt: str, stated: bool) -> str:
+        """The hit words, one on each line, without any that the prompt has unless it is meant to state them."""
+        return "\n".join(word for word in self.hit_words if stated or not hit(prompt, word))
+
+
+@dataclass(frozen=True)
+class Direction:
+    """A concept's direction at one layer, with the two norms that `strength_unit` chooses between."""
+
+    unit: np.ndarray
+    token_norm: float
+    """The median norm of a token of the concept's sentences, without token 0."""
+    mean_norm: float
+    """The mean norm of a sentence's mean, with token 0."""
 
 
 class Library(dict[str, Concept]):

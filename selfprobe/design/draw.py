@@ -21,6 +21,9 @@ class Draw:
 
     A protocol gets a fresh, equal Draw for each condition. Sentences, orders, typos and `random` come
     from separate streams, so a condition that uses more of one still gets the same of the others.
+
+    Example:
+        sentence, letters = draw.sentence(), draw.order(["A", "B"])
     """
 
     def __init__(

@@ -29,7 +29,7 @@ class Perturbation:
 
     function: Function
     below: float = math.inf
-    source: str = ""
+    file_hash: str = ""
     """A hash of the file, for one that is not built in."""
 
     @property
@@ -38,7 +38,18 @@ class Perturbation:
 
 
 def perturbation(*, below: float = math.inf) -> Callable[[Function], Function]:
-    """Mark the function of a file that `perturbation=FILE.py` runs. Strengths must be under `below`."""
+    """Mark the function of a file that `perturbation=FILE.py` runs.
+
+    It is called as `function(x, strength, uniform)`, and edits `x`, [tokens, width], in place.
+
+    Args:
+        below: The bound that strengths must stay under.
+
+    Example:
+        @perturbation(below=1)
+        def flip(x, strength, uniform):
+            x.mul_(1 - 2 * (uniform < strength).float())
+    """
 
     def mark(function: Function) -> Function:
         function.__dict__["strength_below"] = below
@@ -65,12 +76,13 @@ def absolute_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
 
 def matched_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
     """As large, for each token, as dropout at the same strength."""
-    x.add_(gaussian(uniform) * (x.square().mean(-1, keepdim=True) * strength / (1 - strength)).sqrt())
+    # A gradient needs x as it was before the edit, hence the copy.
+    x.add_(gaussian(uniform) * (x.clone().square().mean(-1, keepdim=True) * strength / (1 - strength)).sqrt())
 
 
 def channel_noise(x: Tensor, strength: Tensor, uniform: Tensor) -> None:
     """Dropout's mean and variance in every element."""
-    x.add_(gaussian(uniform) * x.abs() * (strength / (1 - strength)).sqrt())
+    x.add_(gaussian(uniform) * x.clone().abs() * (strength / (1 - strength)).sqrt())
 
 
 def add_direction(x: Tensor, strength: Tensor, direction: Tensor) -> None:
@@ -83,22 +95,24 @@ _NOISE = {
     "absolute": Perturbation(absolute_noise),
     "channel": Perturbation(channel_noise, below=1),
 }
+_BUILT_IN = {
+    "dropout": Perturbation(dropout, below=1),
+    "noise": _NOISE["matched"],
+    "scale": Perturbation(scale),
+    **dict.fromkeys(DIRECTIONS, Perturbation(add_direction)),
+}
+"""To add one, write its function above and give it a name here. It may call `gaussian`, and no other of ours."""
+NAMES = tuple(_BUILT_IN)
 
 
 def find(name: str, noise_scale: str) -> Perturbation:
     """A built-in perturbation by name, or a user's by the path of its file."""
     if name.endswith(".py"):
-        module, source = plugins.load(name)
+        module, file_hash = plugins.load(name)
         marked = [value for value in vars(module).values() if hasattr(value, "strength_below")]
         if len(marked) != 1:
             raise InputError(f"{name} must hold one function marked @perturbation(); it has {len(marked)}.")
-        return Perturbation(marked[0], marked[0].strength_below, source)
-    built_in = {
-        "dropout": Perturbation(dropout, below=1),
-        "noise": _NOISE[noise_scale],
-        "scale": Perturbation(scale),
-        **dict.fromkeys(DIRECTIONS, Perturbation(add_direction)),
-    }
-    if name not in built_in:
-        raise unknown("perturbation", name, built_in, ", or the path of a .py file")
-    return built_in[name]
+        return Perturbation(marked[0], marked[0].strength_below, file_hash)
+    if name not in _BUILT_IN:
+        raise unknown("perturbation", name, NAMES, ", or the path of a .py file")
+    return _NOISE[noise_scale] if name == "noise" else _BUILT_IN[name]

@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from selfprobe.design import plugins
-from selfprobe.design.bundled import PROTOCOLS
 from selfprobe.design.concepts import Concept
+from selfprobe.design.conditions import Declared, Role, declared_roles, descriptions
 from selfprobe.design.draw import Draw
 from selfprobe.design.settings import Settings
 from selfprobe.design.trial import Report, Trial
 from selfprobe.design.wordings import Wording
 from selfprobe.errors import InputError, unknown
+from selfprobe.inputs.bundled import PROTOCOLS
+from selfprobe.inputs.textfile import read_yaml
 
 Function = Callable[[Draw, Any, str], Iterable[Trial | Report]]
 
-_OTHER_NAMES = {"steer-vs-random": "steer"}
+Trace = Callable[[Any, Any], Mapping[str, Any] | None]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,13 @@ class Protocol:
     count: int = 32
     """Trials per cell, by default."""
     concepts: dict[str, Concept] = field(default_factory=dict)
-    """A suite's vectors."""
+    """Concepts that come with the protocol, in place of the built-in ones."""
+    roles: dict[str, Role | None] = field(default_factory=dict)
+    """Of the conditions that were declared as a Condition."""
+    trace: Trace | None = None
+    twins: bool = False
+    only_settings: tuple[str, ...] | None = None
+    """For a protocol that has its own prompts, layers and strengths, the settings that still apply."""
 
     @property
     def name(self) -> str:
@@ -66,21 +74,44 @@ class Protocol:
 
 def protocol(
     *,
-    conditions: Sequence[str] | Mapping[str, str] = ("main",),
+    conditions: Declared = ("main",),
     default: Sequence[str] = (),
     strength: Sequence[float] = (0, 0.1, 0.2),
     layer: str = "all",
     wordings: str | None = None,
     scores: str = "",
+    trace: Trace | None = None,
+    twins: bool = False,
 ) -> Callable[[Function], Protocol]:
     """Declare `function(draw, settings, condition)`, which yields the trials of one item.
 
-    The annotation of `settings` is the protocol's Settings class. `conditions` may map each name to a
-    description. `default` (or else the first condition), `strength` and `layer` are the defaults.
-    `wordings` is a YAML file
-    beside the protocol's own, or a built-in one such as "localize.yaml". `scores` names a built-in
-    protocol whose further scores suit this one.
+    The annotation of `settings` is the protocol's Settings class, and the function's docstring is its question.
+
+    Args:
+        conditions: Their names, or a dict from each name to a Condition or to a description.
+        default: The conditions to run when none is asked for; by default the first.
+        strength: The default strengths.
+        layer: The default layers, written as for `--layer`.
+        wordings: A YAML file beside the protocol's own, or the name of a built-in one.
+        scores: The name of a built-in protocol whose further scores suit this one.
+        trace: A function `(model, batch)` that runs inside the trace. It may call `apply_edits`, make edits of
+            its own, and return a dict of further readings, each a tensor [trials, ...] or `(dims, tensor)`.
+        twins: Whether that function's batch also has each prompt with no edit, in as many further rows.
+
+    Example:
+        @protocol(conditions={"main": Condition("picks the edited one", role="main")})
+        def which(draw, settings, condition):
+            sentence = draw.sentence()
+            edited, clean = Span(sentence, Edit("dropout")), Span(sentence)
+            for truth, (a, b) in enumerate([(edited, clean), (clean, edited)]):
+                asked = user("A: ", a, "\\nB: ", b, "\\nWhich was perturbed?")
+                yield Trial([asked, assistant("It was")], ["A", "B"], truth)
     """
+    described, roles = descriptions(conditions), declared_roles(conditions)
+    if trace is not None and not (inspect.isfunction(trace) and len(inspect.signature(trace).parameters) == 2):
+        raise InputError("trace must be a function that takes (model, batch).")
+    if twins and trace is None:
+        raise InputError("twins is for a protocol with a trace of its own. Give trace=, or drop it.")
 
     def declare(function: Function) -> Protocol:
         parameters = list(inspect.signature(function, eval_str=True).parameters.values())
@@ -91,8 +122,19 @@ def protocol(
             kind = Settings
         if not (isinstance(kind, type) and issubclass(kind, Settings)):
             raise InputError(f"The settings of {function.__name__} must be annotated with a Settings class.")
-        described = dict(conditions) if isinstance(conditions, Mapping) else dict.fromkeys(conditions, "")
-        return Protocol(function, kind, described, default or list(described)[:1], strength, layer, wordings, scores)
+        return Protocol(
+            function=function,
+            settings=kind,
+            conditions=described,
+            default=default or list(described)[:1],
+            strength=strength,
+            layer=layer,
+            wordings=wordings,
+            scores=scores,
+            roles=roles,
+            trace=trace,
+            twins=twins,
+        )
 
     return declare
 
@@ -105,11 +147,11 @@ def find(name: "str | os.PathLike[str] | Protocol") -> tuple[Protocol, str]:
     """A protocol, and a hash of its file if that is a user's. Built-in ones load by the same route."""
     if isinstance(name, Protocol):
         return name, ""
-    name = _OTHER_NAMES.get(str(name), str(name))
+    name = read_yaml(PROTOCOLS / "other-names.yaml").get(str(name), str(name))
     if not name.endswith(".py") and name not in built_in():
         raise unknown("protocol", name, built_in(), ", a study, or the path of a .py, .yaml or .json file")
-    module, source = plugins.load(name if name.endswith(".py") else PROTOCOLS / f"{name}.py")
+    module, file_hash = plugins.load(name if name.endswith(".py") else PROTOCOLS / f"{name}.py")
     found = [value for value in vars(module).values() if isinstance(value, Protocol)]
     if len(found) != 1:
         raise InputError(f"{name} must hold one function marked @protocol(...); it has {len(found)}.")
-    return found[0], source if name.endswith(".py") else ""
+    return found[0], file_hash if name.endswith(".py") else ""

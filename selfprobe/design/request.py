@@ -1,26 +1,13 @@
 """Everything that a run was asked for, checked as far as it can be without a model."""
 
-import inspect
-import os
-import re
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from selfprobe.design import layers, protocols
-from selfprobe.design.doses import Doses, read_doses
 from selfprobe.design.protocols import Protocol
-from selfprobe.design.settings import Grid, Settings, grid
-from selfprobe.design.study import ByModel, read_study
-from selfprobe.design.suite import read_suite
-from selfprobe.design.values import numbers, split, whole
-from selfprobe.errors import InputError, unknown
+from selfprobe.design.settings import Grid
+from selfprobe.inputs.doses import Doses
 
-LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-REMOTE_MODEL = "meta-llama/Llama-3.3-70B-Instruct"
 READOUTS = ("option", "variants", "top", "top-variants")
-DTYPES = ("auto", "float32", "bfloat16", "float16")
-MAX_TRIALS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,9 +22,20 @@ class Where:
 
 
 @dataclass(frozen=True)
+class Shard:
+    """The items whose number leaves `index` when it is divided by `count`."""
+
+    index: int
+    count: int
+
+
+WHOLE = Shard(0, 1)
+
+
+@dataclass(frozen=True)
 class Request:
     protocol: Protocol
-    source: str
+    protocol_hash: str
     """A hash of the protocol's file, for one that is not built in."""
     models: list[Any]
     layers: list[str]
@@ -49,10 +47,19 @@ class Request:
     readout: str
     where: Where
     doses: Doses | None = None
-    shard: tuple[int, int] = (0, 1)
-    """This run has the items whose number leaves the first as a remainder of the second."""
+    shard: Shard = WHOLE
     named: bool = True
     """Whether another process could find the protocol."""
+
+
+class Slot(NamedTuple):
+    """Where a reading belongs: indexes into a request's lists, and the trial's number."""
+
+    layer: int
+    strength: int
+    condition: int
+    point: int
+    trial: int
 
 
 @dataclass(frozen=True)
@@ -64,147 +71,3 @@ class Run:
     from_study: bool = False
     in_folder: bool = False
     """Whether it is one of a study's `runs`, whose cubes share a folder."""
-
-
-def parse(protocol: "str | os.PathLike[str] | Protocol", **options: Any) -> Request:
-    """The request of a protocol, or of a study that has only one."""
-    request, *others = (one for run in parse_runs(protocol, **options) for one in run.requests)
-    if others:
-        raise InputError(f"{protocol} has several runs, or values for each model. Name a protocol instead.")
-    return request
-
-
-def parse_runs(protocol: "str | os.PathLike[str] | Protocol", **options: Any) -> list[Run]:
-    """Options that are None are left to the study, if `protocol` names one, and then to the defaults."""
-    given = {
-        name: value
-        for name, value in options.items()
-        if value is not None or name not in inspect.signature(_parse).parameters
-    }
-    study = read_study(protocol)
-    if study is None:
-        request = _parse(protocol, **given)
-        return [Run(request.protocol.name, [request])]
-    runs = []
-    for name, keys in study.items():
-        try:
-            requests = [_parse(**one) for one in _by_model(keys | given)]
-        except InputError as error:
-            raise InputError(f"{protocol}, run {name}: {error}" if name else str(error)) from None
-        runs.append(Run(name or requests[0].protocol.name, requests, True, bool(name)))
-    return runs
-
-
-def _by_model(options: dict[str, Any]) -> list[dict[str, Any]]:
-    varying = {key: value for key, value in options.items() if isinstance(value, ByModel)}
-    if not varying:
-        return [options]
-    if "model" not in options:
-        raise InputError(f"{next(iter(varying))} has a value for each model, so the study must list them in `model`.")
-    return [
-        options
-        | {"model": [model]}
-        | {key: value.of(getattr(model, "repo_id", model), key) for key, value in varying.items()}
-        for model in _models(options["model"])
-    ]
-
-
-def _parse(
-    protocol: "str | os.PathLike[str] | Protocol",
-    *,
-    model: Any = None,
-    layer: Any = None,
-    strength: Any = None,
-    condition: Any = None,
-    trials: Any = None,
-    seed: Any = 0,
-    readout: str = "option",
-    remote: Any = False,
-    device: str = "auto",
-    dtype: Any = "auto",
-    batch_size: Any = None,
-    trust_remote_code: bool = False,
-    doses: Any = None,
-    shard: Any = None,
-    **settings: Any,
-) -> Request:
-    if str(protocol).lower().endswith(".json"):
-        found, source = read_suite(Path(str(protocol)))
-        if ignored := [
-            name
-            for name, value in (settings | {"layer": layer, "strength": strength}).items()
-            if value is not None and name != "new_tokens"
-        ]:
-            raise InputError(f"A suite has its own prompts, vectors and layers, so {ignored[0]} cannot be set.")
-    else:
-        found, source = protocols.find(protocol)
-    if readout not in READOUTS:
-        raise unknown("readout", readout, READOUTS)
-    if str(remote).lower() not in ("true", "false"):
-        raise InputError(f"remote must be true or false, not {remote!r}. NDIF_HOST names the server.")
-    remote = str(remote).lower() == "true"
-    if doses is not None and not isinstance(doses, str | os.PathLike):
-        raise InputError("doses is the path of one file that `calibrate` wrote.")
-    usual = found.strength if doses is None else (0, 0.5, 1)
-    strengths = numbers(usual if strength is None else strength, "strength")
-    if min(strengths) < 0:
-        raise InputError(f"strength must be 0 or more, not {min(strengths):g}.")
-    dtype = str(dtype).removeprefix("torch.")
-    if dtype not in DTYPES:
-        raise unknown("dtype", dtype, DTYPES)
-    if remote and str(device) != "auto":
-        raise InputError("An NDIF server picks its own device. Drop device, or remote.")
-    if batch_size is not None:
-        batch_size = whole(batch_size, "batch_size", 1, MAX_TRIALS)
-    points = grid(found.settings, settings)
-    return Request(
-        protocol=found,
-        source=source,
-        models=_models((REMOTE_MODEL if remote else LOCAL_MODEL) if model is None else model),
-        layers=layers.parse(found.layer if layer is None else layer),
-        strengths=strengths,
-        conditions=_conditions(found, condition, points.points),
-        grid=points,
-        trials=whole(found.count if trials is None else trials, "trials", 1, MAX_TRIALS),
-        seed=whole(seed, "seed", 0, 2**63 - 1),
-        readout=readout,
-        where=Where(remote, str(device), dtype, batch_size, trust_remote_code),
-        doses=None if doses is None else Doses(Path(doses), read_doses(Path(doses))),
-        shard=(0, 1) if shard is None else _shard(shard),
-        named=not isinstance(protocol, Protocol),
-    )
-
-
-def _shard(value: Any) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value).strip())
-    if not found or int(found[1]) >= int(found[2]):
-        raise InputError(f"shard must be I/N with I from 0 to N-1, such as 0/3, not {value!r}.")
-    return int(found[1]), int(found[2])
-
-
-def _models(value: Any) -> list[Any]:
-    models: list[Any] = []
-    # A loaded model is iterable, so only lists and tuples count as several.
-    for one in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isdir(one)):
-            models.append(os.fspath(one))
-        else:
-            models += split(one, "model") if isinstance(one, str) else [one]
-    if not models:
-        raise InputError("model is an empty list. Name at least one model.")
-    return list(dict.fromkeys(models))
-
-
-def _conditions(protocol: Protocol, value: Any, points: list[Settings]) -> list[str]:
-    chosen: list[str] = []
-    for name in split(protocol.default if value is None else value, "condition"):
-        if name == "all":
-            chosen += [one for one in protocol.conditions if not all(p.refuses(one) for p in points)]
-            continue
-        if name not in protocol.conditions:
-            raise unknown(f"{protocol.name} condition", name, [*protocol.conditions, "all"])
-        for point in points:
-            if reason := point.refuses(name):
-                raise InputError(f"Condition {name!r} does not apply: {reason}.")
-        chosen.append(name)
-    return list(dict.fromkeys(chosen))

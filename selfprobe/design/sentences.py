@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
-from selfprobe.design.bundled import dataset
-from selfprobe.design.sentence_file import read_sentences
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
+from selfprobe.inputs.bundled import dataset
+from selfprobe.inputs.sentence_file import read_sentences
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from selfprobe.design.concepts import library, read_concepts
+from selfprobe.design.perturbations import NAMES
 from selfprobe.design.trial import DIRECTIONS
-from selfprobe.design.values import as_list, numbers, split
 from selfprobe.errors import InputError, unknown
+from selfprobe.inputs.values import as_list, label, numbers, split
 
 MAX_COMBINATIONS = 10_000
 
@@ -26,7 +27,15 @@ _SITE_SETS = {"both": ("attn", "mlp"), "aiayn": ("embedding", "attn-inner", "att
 
 
 class Settings(BaseModel):
-    """What every protocol takes. A protocol subclasses this and adds its own typed fields."""
+    """What every protocol takes. A protocol subclasses this and adds its own typed fields.
+
+    Each field is a `--set KEY=VALUE`, and its docstring is its help. A field that is given several values
+    becomes a dimension of the cube.
+
+    Example:
+        class Stronger(Settings):
+            ratio: float = 0.25
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
@@ -66,11 +75,18 @@ class Settings(BaseModel):
         files = [Path(path) for path in given.get("concepts", []) if path]
         if given.get("concept", ["all"] if files else []) == ["all"]:
             given = given | {"concept": list(read_concepts(files[0]) if files else library(None))}
-        sets = [one for name in ("classes", "background") for some in given.get(name, []) for one in as_list(some)]
-        kinds = set(map(str, [*given.get("perturbation", []), *sets])) - {"none"}
-        if given.keys() & {"perturbation", "classes"} and kinds and kinds <= set(DIRECTIONS):
+        if _only_directions(given, cls.perturbation_settings()):
             given = {"site": [("residual",)]} | given
         return given
+
+    @classmethod
+    def perturbation_settings(cls) -> list[str]:
+        """The settings that choose the edit. Where they choose only directions, `site` defaults to residual."""
+        return ["perturbation"]
+
+    def kept_apart(self) -> list[str]:
+        """Settings whose values cannot share a cube, because they give other readings."""
+        return []
 
     def dimensions(self) -> list[str]:
         """Settings that are dimensions of the cube even with one value."""
@@ -89,18 +105,18 @@ class Settings(BaseModel):
         return True
 
 
+def _only_directions(given: dict[str, list[Any]], choosing: list[str]) -> bool:
+    """Any other set of perturbations, such as one for the remaining spans, must hold only directions too."""
+    chosen = {str(kind) for name in choosing for value in given.get(name, []) for kind in as_list(value)}
+    members = {str(kind) for values in given.values() for value in values if isinstance(value, tuple) for kind in value}
+    others = {kind for kind in members if kind in NAMES or kind.endswith(".py")}
+    kinds = (chosen | others) - {"none"}
+    return bool(chosen and kinds) and kinds <= set(DIRECTIONS)
+
+
 def sites(settings: Settings) -> tuple[str, ...]:
     """The single sites that `site` stands for."""
     return tuple(sorted({one for name in settings.site for one in _SITE_SETS.get(name, (name,))}))
-
-
-def label(value: Any) -> Any:
-    """A setting's value as a cube's coordinate and a command line spell it."""
-    if isinstance(value, tuple):
-        return "+".join(map(str, value))
-    if value is None:
-        return "none"
-    return value if isinstance(value, int | float) else str(value)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ class Edit:
 
     A direction (concept, flipped, random or matched) aims at `concept`, by default the setting of that
     name. `direction` numbers a fixed random direction; without it, each item draws its own.
+
+    Example:
+        Edit("dropout"), Edit("noise", factor=0.25), Edit("concept", concept="ocean")
     """
 
     perturbation: str
@@ -25,7 +28,11 @@ class Edit:
 
 @dataclass(frozen=True)
 class Span:
-    """Marked text. An edit acts on the tokens of its span and on no others."""
+    """Marked text. An edit acts on the tokens of its span and on no others.
+
+    Example:
+        user("Sentence A: ", Span("Rain fell.", Edit("dropout")), "\\nWas it perturbed?")
+    """
 
     text: str
     edit: Edit | None = None
@@ -45,12 +52,26 @@ class Turn:
 
 
 def user(*parts: str | Span) -> Turn:
-    """A user's turn: its parts joined with nothing between them."""
+    """A user's turn: its parts joined with nothing between them.
+
+    Args:
+        parts: Strings and Spans.
+
+    Example:
+        user("Sentence: ", Span("Rain fell."), "\\nWhat happened?")
+    """
     return Turn("user", parts)
 
 
 def assistant(*parts: str | Span) -> Turn:
-    """An assistant's turn. A trial ends in one, left unfinished just before the answer."""
+    """An assistant's turn. A trial ends in one, left unfinished just before the answer.
+
+    Args:
+        parts: Strings and Spans.
+
+    Example:
+        assistant("The answer is")
+    """
     return Turn("assistant", parts)
 
 
@@ -61,6 +82,9 @@ class Trial:
     `labels` say what the options stand for, where they are only letters. `edited` is the option that
     names what was really edited: by default `truth`, or -1 where no span has an edit. `group` sorts a
     cell's trials for scoring, such as by the class that was applied. `edit` acts on the whole prompt.
+
+    Example:
+        Trial([user("A: ", edited, "\\nB: ", clean, "\\nWhich?"), assistant("It was")], ["A", "B"], truth=0)
     """
 
     turns: Sequence[Turn]
@@ -98,6 +122,9 @@ class Report:
 
     `turns` may be raw text, which gets no chat template. A hit is one of `concept`'s hit words that the
     prompt lacks, or any of them if the prompt is meant to have `stated` it.
+
+    Example:
+        Report([user("How do you feel?"), assistant("I")], "ocean", Edit("concept", concept="ocean"))
     """
 
     turns: Sequence[Turn] | str
@@ -108,7 +135,7 @@ class Report:
     _: KW_ONLY
     stated: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    """A suite's own names for the experiment."""
+    """Any further text to keep with the trial. Each key becomes a variable of the cube."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.turns, str):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from selfprobe.design.textfile import read_yaml
 from selfprobe.errors import InputError
+from selfprobe.inputs.textfile import read_yaml
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 

@@ -102,7 +102,7 @@ def _ancestors(columns: list[int], parents: list[int]) -> list[int]:
     return found
 
 
-class Fold(DynamicCache):
+class Fold(DynamicCache):  # type: ignore[misc]  # mypy does not read transformers
     """What a trace needs to run folded rows. The model takes it for a cache, but it stores no keys or values.
 
     `active` is each layer's number of rows. A place is row x columns + column.
@@ -156,6 +156,6 @@ class Fold(DynamicCache):
 
         def gathered(states: Tensor) -> Tensor:
             flat = states.transpose(1, 2).flatten(0, 1)
-            return flat.index_select(0, places.flatten()).unflatten(0, places.shape).transpose(1, 2)
+            return flat.index_select(0, places.flatten()).view(*places.shape, *flat.shape[1:]).transpose(1, 2)
 
         return gathered(keys), gathered(values)

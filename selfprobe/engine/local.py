@@ -7,16 +7,20 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from selfprobe.compat import module_of
+from selfprobe.design import plugins
 from selfprobe.engine import proof
-from selfprobe.engine.batcher import batches_of, task_for
-from selfprobe.engine.plan import LOGITS, Limits, passes_of
+from selfprobe.engine.batches import batches_of, task_for
+from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.passes import Chunk, Finished, Tag
 from selfprobe.engine.traced.measure import measure
-from selfprobe.engine.traced.types import Probe, Proof, Readings, Task
-from selfprobe.engine.work import Chunk, Finished, Work
+from selfprobe.engine.traced.types import Proof, ProofTask, Readings, Task
+from selfprobe.engine.tree import LOGITS, Limits, passes_of
 from selfprobe.errors import InputError, RunError, first_line
 from selfprobe.hashing import digest
 from selfprobe.models import hardware, weights
-from selfprobe.models.kept import Kept
+from selfprobe.models.cache import ModelCache
+from selfprobe.progress import Status
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +34,11 @@ class LocalRunner:
 
     wants_checkpoint = False
 
-    def __init__(self, work: Work, kept: Kept) -> None:
-        where = work.request.where
-        self._work, self._where, self._source = work, where, work.source
+    def __init__(self, plan: ModelPlan, models: ModelCache) -> None:
+        where = plan.request.where
+        self._plan, self._where, self._source = plan, where, plan.source
         self._device = hardware.pick_device(where.device)
-        self._kept = kept
+        self._models = models
         self._model: Any = None
         self.notes: list[str] = []
         if self._source.loaded is None:
@@ -46,19 +50,17 @@ class LocalRunner:
         self._dtype = self.facts.get("dtype", "auto")
 
     @contextmanager
-    def open(self, report: Callable[[str], None]) -> Iterator[None]:
+    def open(self, status: Status) -> Iterator[None]:
         """Load and prove the model. A model that the user passed is left as it was found."""
         source = self._source
-        report("loading")
-        self._model = self._kept.model(source, self._device, self._dtype, self._where.trust_remote_code)
-        training = [module for module in self._model._module.modules() if module.training]
-        self._model._module.eval()
+        status("loading")
+        self._model = self._models.model(source, self._device, self._dtype, self._where.trust_remote_code)
+        training = [module for module in module_of(self._model).modules() if module.training]
+        module_of(self._model).eval()
         try:
             with hardware.attention_for_any_shape():
                 self._prove()
-                if self.facts["device"] == "cpu":
-                    hardware.reuse_memory()
-                report("running")
+                status("running")
                 yield
         finally:
             for module in training:
@@ -66,10 +68,10 @@ class LocalRunner:
             self._model, training = None, []
 
     def _prove(self) -> None:
-        layout, longest, devices = self._source.layout, self._work.longest, self._model.devices
+        layout, longest, devices = self._source.layout, self._plan.longest, self._model.devices
         proven = proof.prove(self._measure, proof.LOCAL, layout, longest, self._source.label)
         folds = "folded" in proven.ways
-        skipping = folds and len({chosen[0] for chosen in self._work.layers.values()}) > 1
+        skipping = folds and len({chosen[0] for chosen in self._plan.items.layers.values()}) > 1
         self._limits = Limits(
             tokens=max(hardware.batch_tokens(devices, layout["width"], skipping), 2 * len(longest)),
             passes=self._where.batch_size or 2**20,
@@ -80,17 +82,17 @@ class LocalRunner:
         self.facts = {"dtype": proven.dtype, "device": "+".join(sorted(map(str, devices))), "sharing": proven.sharing}
         self.notes = weights.notes(self._model)
 
-    def _measure(self, probe: Probe) -> Proof:
-        key = digest(probe["whole"]["tokens"], {way: batch["tokens"] for way, batch in probe["ways"].items()})
-        if key not in self._kept.proofs:
+    def _measure(self, task: ProofTask) -> Proof:
+        key = digest(task["whole"]["tokens"], {way: batch["tokens"] for way, batch in task["ways"].items()})
+        if key not in self._models.proofs:
             try:
-                self._kept.proofs[key] = measure(self._model, probe)
+                self._models.proofs[key] = measure(self._model, task)
             except Exception as error:
                 if hardware.out_of_memory(error):
                     name = self._source.label
                     raise RunError(f"No memory is left beside the weights of {name}: {first_line(error)}") from error
                 raise proof.TraceError(first_line(error)) from error
-        found: Proof = self._kept.proofs[key]
+        found: Proof = self._models.proofs[key]
         return found
 
     def call(self, function: Callable[..., Any], task: Any) -> Any:
@@ -99,22 +101,22 @@ class LocalRunner:
         except Exception as error:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
-    def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
+    def read(self, chunks: Iterable[Chunk[Tag]], alone: bool = False) -> Generator[Finished[Tag]]:
         self._limits = self._limits.alone() if alone else self._limits
         for chunk in chunks:
-            batches = deque(batches_of(self._work, chunk, self._limits))
+            batches = deque(batches_of(self._plan, chunk, self._limits))
             while batches:
                 rows = batches.popleft()
                 passes = passes_of(rows)
                 try:
-                    readings = read(self._model, task_for(self._work, rows, self._limits), self.facts["dtype"])
+                    readings = read(self._model, task_for(self._plan, rows, self._limits), self.facts["dtype"])
                 except Exception as error:
                     if not hardware.out_of_memory(error):
-                        raise RunError(f"The forward pass failed: {first_line(error)}") from error
+                        raise self._failure(error) from error
                     if len(passes) == 1:
                         raise RunError("Out of memory on a single trial. Try a smaller model, or --remote.") from error
                 else:
-                    yield [chunk[one] for one in passes], readings
+                    yield Finished([chunk[one] for one in passes], readings)
                     continue
                 # Only outside the handler has the traceback let go of the failed batch's tensors.
                 gc.collect()
@@ -122,7 +124,12 @@ class LocalRunner:
                 self._limits = self._limits.below(rows)
                 log.warning("Out of memory; going on with at most %d trials a batch.", self._limits.passes)
                 rest = [one for batch in batches for one in passes_of(batch)]
-                batches = deque(batches_of(self._work, passes + rest, self._limits))
+                batches = deque(batches_of(self._plan, passes + rest, self._limits))
+
+    def _failure(self, error: Exception) -> Exception:
+        if trace := self._plan.request.protocol.trace:
+            return plugins.blame(error, trace.__code__.co_filename)
+        return RunError(f"The forward pass failed: {first_line(error)}")
 
     def saved(self) -> None:
         """Nothing here outlives a batch, so there is nothing to let go of."""

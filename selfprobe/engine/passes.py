@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, TypeVar
 
 from selfprobe.design.perturbations import Perturbation
+from selfprobe.engine.traced.types import Readings
 from selfprobe.hashing import digest
 
 
@@ -12,8 +14,7 @@ class Aim:
     """A concept's direction, or a random one in its place."""
 
     concept: str
-    source: str
-    """A hash of the concept."""
+    concept_hash: str
     unit: str
     random: bool
     matched: str
@@ -44,6 +45,9 @@ class Pass:
     new_tokens: int = 0
     read_layer: int = 0
     """These two are for a pass that goes on to generate."""
+    cell: str = ""
+    trial: str = ""
+    """These two are views as JSON, for a protocol's own trace, whose readings may depend on any of it."""
 
     @property
     def matched(self) -> bool:
@@ -53,10 +57,22 @@ class Pass:
     def digest(self) -> str:
         """The same in another process, if and only if the readings would be."""
         edits = [
-            (e.start, e.stop, e.perturbation.name, e.perturbation.source, e.strength, e.layers, e.sites, e.key, e.aim)
+            (
+                e.start,
+                e.stop,
+                e.perturbation.name,
+                e.perturbation.file_hash,
+                e.strength,
+                e.layers,
+                e.sites,
+                e.key,
+                e.aim,
+            )
             for e in self.edits
         ]
-        return digest(self.tokens, edits, self.variants, self.spans, self.new_tokens, self.read_layer)
+        return digest(
+            self.tokens, edits, self.variants, self.spans, self.new_tokens, self.read_layer, self.cell, self.trial
+        )
 
     @property
     def after(self) -> range:
@@ -69,3 +85,16 @@ class Pass:
         if (self.edits[-1].start, self.edits[-1].stop) == (0, len(self.tokens)):
             return range(len(self.tokens))
         return range(min(self.edits[-1].stop, len(self.tokens) - 1), len(self.tokens))
+
+
+Tag = TypeVar("Tag")
+"""Whatever tells a caller where a reading belongs. A runner only hands it back."""
+Chunk = dict[Pass, list[Tag]]
+
+
+@dataclass(frozen=True)
+class Finished(Generic[Tag]):
+    """The readings of some passes, and the tags of each."""
+
+    tags: list[list[Tag]]
+    readings: Readings

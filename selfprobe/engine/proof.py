@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 
 from selfprobe.design.perturbations import find
-from selfprobe.engine.batch import lay_out
 from selfprobe.engine.folding import folded
 from selfprobe.engine.passes import Pass, Placed
+from selfprobe.engine.rows import lay_out
 from selfprobe.engine.staging import staged
-from selfprobe.engine.traced.types import Batch, Probe, Proof, Relay
+from selfprobe.engine.traced.types import Batch, Proof, ProofTask, Relay
 from selfprobe.errors import InputError, RunError
 from selfprobe.models.sites import Layout, unsupported
 
@@ -64,14 +64,14 @@ class Proven:
 
 
 def prove(
-    measure: Callable[[Probe], Proof], attempts: list[Attempt], layout: Layout, longest: Sequence[int], name: str
+    measure: Callable[[ProofTask], Proof], attempts: list[Attempt], layout: Layout, longest: Sequence[int], name: str
 ) -> Proven:
     """Refuse a model that fails; otherwise say how it can be run. `longest` is the run's longest prompt."""
     left = possible(attempts, layout)
     while True:
         attempt = left.pop(0)
         try:
-            found = measure(probe(attempt, layout, longest))
+            found = measure(task_for(attempt, layout, longest))
         except TraceError as error:
             if left:
                 continue
@@ -102,7 +102,7 @@ def widest_row(layout: Layout, longest: int) -> int:
     return min(layout["widest_row"], max(4096 if layout["tested"] else _UNTESTED_ROW, 2 * longest))
 
 
-def probe(attempt: Attempt, layout: Layout, prompt: Sequence[int]) -> Probe:
+def task_for(attempt: Attempt, layout: Layout, prompt: Sequence[int]) -> ProofTask:
     """One pass alone, with more tokens after it, and in each of the attempt's ways.
 
     It is short where that is known to be enough, and otherwise as deep and as wide as the run will go.
@@ -128,13 +128,13 @@ def _behind(decoy: Pass, one: Pass, way: str, layout: Layout) -> Batch:
     last, size = len(layout["blocks"]) - 1, len(one.tokens)
     shared, layer = size - _OWN, min(last, max(1, last // 2))
 
-    def edited(start: int, stop: int) -> Pass:
-        return Pass(one.tokens, (Placed(start, stop, find("scale", "matched"), 0.0, (layer,), ("attn",), 0),))
+    def edited(start: int, stop: int, *layers: int) -> Pass:
+        return Pass(one.tokens, (Placed(start, stop, find("scale", "matched"), 0.0, layers, ("attn",), 0),))
 
     if way == "folded":  # behind its unedited twin, it joins at a late layer
-        return folded(lay_out([[(one, 0), (edited(_OWN, size), _OWN)]], layout), 2 + size // 8)
+        return folded(lay_out([[(one, 0), (edited(_OWN, size, layer), _OWN)]], layout), 2 + size // 8)
     if way == "staged":
-        return staged(lay_out([[(decoy, 0), (edited(shared, shared + 1), shared)]], layout), size)
+        return staged(lay_out([[(decoy, 0), (edited(shared, shared + 1, *sorted({0, last})), shared)]], layout), size)
     return lay_out([[(decoy, 0), (one, shared)]], layout)
 
 

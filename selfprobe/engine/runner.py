@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from selfprobe.engine.local import LocalRunner
+from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.engine.ndif.runner import RemoteRunner
-from selfprobe.engine.work import Chunk, Finished, Work
-from selfprobe.models.kept import Kept
+from selfprobe.engine.passes import Chunk, Finished, Tag
+from selfprobe.models.cache import ModelCache
+from selfprobe.progress import Status
 
 
 class Runner(Protocol):
@@ -19,19 +21,19 @@ class Runner(Protocol):
     wants_checkpoint: bool
     """Whether the readings so far should be written now, however recent the last checkpoint."""
 
-    def open(self, report: Callable[[str], None]) -> AbstractContextManager[None]:
-        """Make the model ready and prove it. `report` is told what the runner is waiting for."""
+    def open(self, status: Status) -> AbstractContextManager[None]:
+        """Make the model ready and prove it. `status` is told what the runner is waiting for."""
 
     def call(self, function: Callable[..., Any], task: Any) -> Any:
         """`function(model, task)`, run where the model is."""
 
-    def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
+    def read(self, chunks: Iterable[Chunk[Tag]], alone: bool = False) -> Generator[Finished[Tag]]:
         """The readings of every pass, in any order. With `alone`, no passes share a row."""
 
     def saved(self) -> None:
         """All that `read` has yielded is now on disk."""
 
 
-def runner_for(work: Work, out: Path | None, kept: Kept) -> Runner:
+def runner_for(plan: ModelPlan, out: Path | None, models: ModelCache) -> Runner:
     """Refuses a missing device or an unusable server at once; loads nothing."""
-    return RemoteRunner(work, out) if work.request.where.remote else LocalRunner(work, kept)
+    return RemoteRunner(plan, out) if plan.request.where.remote else LocalRunner(plan, models)

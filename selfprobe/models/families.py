@@ -1,6 +1,6 @@
 """The tested model families, a row of data for each. Names are those of modules inside a block.
 
-To add one, add its row here and a tiny model of it to `tests/tiny.py`.
+To add one, add its row here, a tiny model of it to `tests/tiny.py`, and any other module names to `tests/plain.py`.
 """
 
 from dataclasses import dataclass, replace
@@ -26,6 +26,8 @@ class Family:
     mlp: Branch
     further: Branch | None = None
     """A third branch, which only some models of the family have, and which is never edited."""
+    embedding: str = ""
+    """Where attention has no reader, what in the blocks' parent has the first block's input as its output."""
     factor: str = ""
     """The field of the config that multiplies each branch before it is added."""
     parallel: str = ""
@@ -33,6 +35,7 @@ class Family:
     scaled: bool = False
     """Whether a block multiplies its whole output by a weight."""
     folds: bool = True
+    """Whether to try `engine.folding`. The proof decides, so this is only for a family that would mislead it."""
     task: str = "text-generation"
     """The pipeline of transformers that can load it."""
 
@@ -53,10 +56,10 @@ _GEMMA_4 = replace(
     scaled=True,
 )
 _OLMO = Family(
-    Branch(
-        ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"), "post_attention_layernorm", "self_attn.o_proj"
-    ),
+    Branch((), "post_attention_layernorm", "self_attn.o_proj"),
     Branch(("mlp",), "post_feedforward_layernorm", "mlp.down_proj"),
+    # Under tensor parallelism, neither the embeddings' output nor a projection's input can be relayed.
+    embedding="source.hidden_states_0",
 )
 _GPT_2 = Family(Branch(("ln_1",), "attn", "attn.c_proj"), Branch(("ln_2",), "mlp", "mlp.c_proj"))
 

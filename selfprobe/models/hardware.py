@@ -1,9 +1,6 @@
 """Choosing a device, a dtype and a batch size."""
 
-import ctypes
-import platform
 from contextlib import AbstractContextManager
-from functools import cache
 
 import psutil
 import torch
@@ -72,16 +69,6 @@ def _free_on_gpus(devices: set[torch.device]) -> int | None:
 def attention_for_any_shape() -> AbstractContextManager[None]:
     """Leave out cuDNN's attention, which an H100 prefers. It plans anew for each shape, and folding makes hundreds."""
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-
-
-@cache
-def reuse_memory() -> None:
-    """Have glibc keep freed activations for the next layer. By default it hands them back to the system, and
-    faulting them in again costs about a tenth of a small model's time on a CPU."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
 
 
 def out_of_memory(error: BaseException) -> bool:

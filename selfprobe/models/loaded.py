@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from selfprobe.compat import module_of, standing_edits, switches
 from selfprobe.hashing import digest
 
 
@@ -14,14 +15,14 @@ def fingerprint(model: Any) -> str:
 
 def _state(model: Any) -> list[object]:
     """What decides a loaded model's output: its weights, its config, its adapters' switches, and its hooks."""
-    module = model._module
+    module = module_of(model)
     config = {key: value for key, value in module.config.to_dict().items() if not key.endswith("_version")}
-    switches = [
-        [getattr(one, name, None) for name in ("_disable_adapters", "_active_adapter", "merged_adapters", "scaling")]
-        + [len(one._forward_hooks), len(one._forward_pre_hooks)]
-        for one in module.modules()
+    return [
+        [_checksum(one) for one in module.parameters()],
+        config,
+        list(map(switches, module.modules())),
+        standing_edits(model),
     ]
-    return [[_checksum(one) for one in module.parameters()], config, switches, len(model._edits)]
 
 
 def _checksum(parameter: torch.Tensor) -> str:

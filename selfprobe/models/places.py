@@ -8,9 +8,9 @@ from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download, snapshot_download
 
-from selfprobe.design.model_names import SHORT_NAMES
 from selfprobe.errors import InputError, unknown
 from selfprobe.hashing import digest
+from selfprobe.inputs.model_names import SHORT_NAMES
 
 _WEIGHTS = (".safetensors", ".bin")
 _ADAPTER = "adapter_config.json"

@@ -56,6 +56,8 @@ class Layout(TypedDict):
     """These three are as in `families.Family`."""
     relays: bool
     """Whether every branch's readers are known, without which a model that is split over GPUs cannot be edited."""
+    entry: Point
+    """Where the first block's input can be read apart from the block's other inputs, which hold the whole cache."""
     stack_owners: list[str]
     """The modules around the blocks, outermost first. One of them makes the attention masks."""
     last_mlp: str | None
@@ -105,7 +107,8 @@ def layout(module: Any, name: str) -> Layout:
         "factor": float(getattr(config, rows[0].factor, 1)),
         "parallel": bool(getattr(config, rows[0].parallel, False)),
         "scaled": rows[0].scaled,
-        "relays": all(row.attention.readers and row.mlp.readers for row in rows),
+        "relays": all((row.attention.readers or row.embedding) and row.mlp.readers for row in rows),
+        "entry": _entry(owner, blocks[0], rows[0], width),
         "stack_owners": [owner.rsplit(".", cut)[0] for cut in reversed(range(owner.count(".") + 1))],
         "last_mlp": last_mlp and f"{blocks[-1]}.{last_mlp}",
         "norm": norm and f"{owner}.{norm}",
@@ -179,6 +182,12 @@ def _guessed(parts: Mapping[str, Any], block: str, name: str) -> Family:
         branch(_ATTENTION_NORM, added[0], [f"{attention}.{one}" for one in _ATTENTION_PROJECTION]),
         branch(_MLP_NORM, added[1], [*(f"{mlp}.{one}" for one in _MLP_PROJECTION), "fc2"]),
     )
+
+
+def _entry(owner: str, block: str, row: Family, width: int) -> Point:
+    if row.embedding:
+        return Point(path=f"{owner}.{row.embedding}", side="output", width=width)
+    return Point(path=".".join([block, *row.attention.readers[:1]]), side="input", width=width)
 
 
 def _points(block: str, layer: int, row: Family, parts: Mapping[str, Any], width: int) -> dict[str, Point]:

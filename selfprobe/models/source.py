@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer, GenerationConfig
 
-from selfprobe.design.values import as_list
+from selfprobe.compat import module_of
 from selfprobe.errors import InputError, first_line
+from selfprobe.inputs.values import as_list
 from selfprobe.models import adapters, loaded
 from selfprobe.models.places import Place, locate
 from selfprobe.models.sites import Layout, family_of, layout
@@ -144,7 +145,7 @@ def _stops(*holders: Any) -> list[int]:
 
 
 def _from_loaded(model: Any) -> Source:
-    module, tokenizer = getattr(model, "_module", None), getattr(model, "tokenizer", None)
+    module, tokenizer = module_of(model), getattr(model, "tokenizer", None)
     if module is None or tokenizer is None:
         raise InputError(
             f"model must be a name, a folder or an nnsight model with a tokenizer, not a "

@@ -8,6 +8,7 @@ import torch
 from nnsight import TransformersModel
 from torch import nn
 
+from selfprobe.compat import module_of
 from selfprobe.errors import InputError, RunError, first_line
 from selfprobe.models import adapters, hardware
 from selfprobe.models.source import Source, attention, loader, task
@@ -47,9 +48,9 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
             )
         if source.resized:  # the adapter then overwrites every row
             module.resize_token_embeddings(source.layout["vocabulary"], mean_resizing=False)
-        _widen_head(module)
         if source.adapter:
             adapters.attach(module, source.adapter, source.label)
+        _widen_head(module)  # only now, since this unties it from embeddings that an adapter may overwrite
         model = wrap(module, source.tokenizer)
     except InputError:
         raise
@@ -68,18 +69,25 @@ def wrap(module: Any, tokenizer: Any) -> Any:
 
 
 def _widen_head(module: Any) -> None:
-    head = module.get_output_embeddings()
-    if type(head) is nn.Linear and head.weight.dtype != torch.float32 and not head.weight.is_meta:
-        try:
-            module.set_output_embeddings(Float32Head(head))
-        except RuntimeError as error:
-            if not hardware.out_of_memory(error):
-                raise
+    """An adapter may have wrapped the head, so each linear layer within it is widened."""
+    within = set(module.get_output_embeddings().modules())
+    for path, part in list(module.named_modules()):
+        if (
+            part in within
+            and type(part) is nn.Linear
+            and part.weight.dtype != torch.float32
+            and not part.weight.is_meta
+        ):
+            try:
+                module.set_submodule(path, Float32Head(part))
+            except RuntimeError as error:
+                if not hardware.out_of_memory(error):
+                    raise
 
 
 def notes(model: Any) -> list[str]:
     """What a reader of a cube should know about how a model came to be loaded."""
-    module, found = model._module, []
+    module, found = module_of(model), []
     places = {str(place) for place in getattr(module, "hf_device_map", {}).values()}
     if len(places) > 1 and (offloaded := sorted(places & {"cpu", "disk"})):
         found.append(f"Its weights did not fit the GPUs, and some were offloaded to {' and '.join(offloaded)}.")
@@ -95,7 +103,9 @@ def weightless(source: Source, trust_remote_code: bool) -> Any:
     if source.loaded is not None:
         return source.loaded
     assert source.place is not None
-    extra = {"attn_implementation": attention(source.config), "trust_remote_code": trust_remote_code}
+    extra: dict[str, object] = {"attn_implementation": attention(source.config), "trust_remote_code": trust_remote_code}
+    if task(source.config) != "text-generation":
+        extra["processor"] = source.tokenizer  # the real one needs torchvision, and only the server uses it
     return TransformersModel(
         source.place.name,
         revision=source.place.revision,

@@ -7,8 +7,8 @@ from scipy import stats
 import selfprobe
 import wired
 from selfprobe.analysis.intervals import clusters, korn_graubard, t_interval
-from selfprobe.analysis.protocol_scores import auroc
-from selfprobe.analysis.scores import picks
+from selfprobe.analysis.readouts import picks
+from selfprobe.analysis.scorers.signal import auroc
 
 WORDING = np.arange(200) % 20
 

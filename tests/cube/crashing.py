@@ -12,7 +12,10 @@ from pathlib import Path
 import torch
 
 import selfprobe
-from selfprobe import conducting, filling  # noqa: F401 (imported once, before any fork)
+from selfprobe._run import (
+    cube_run,
+    loop,  # noqa: F401 (imported once, before any fork)
+)
 from selfprobe_cli.main import main
 
 torch.set_num_threads(1)
@@ -26,7 +29,7 @@ def start(room=None):
     Path("running").unlink(missing_ok=True)
     if child := os.fork():
         return child
-    checkpoint = filling.Filling._checkpoint
+    checkpoint = cube_run.CubeRun._checkpoint
 
     def eager(self):
         cube = checkpoint(self)
@@ -36,7 +39,7 @@ def start(room=None):
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
         return cube
 
-    filling.Filling._checkpoint, filling.CHECKPOINT_SECONDS, sys.argv = eager, 0, COMMAND.split()
+    cube_run.CubeRun._checkpoint, cube_run.CHECKPOINT_SECONDS, sys.argv = eager, 0, COMMAND.split()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     try:

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import selfprobe
+from selfprobe.cube.roles import roles
 
 FOLDER = Path(__file__).with_name("version-1")
 
@@ -23,3 +24,9 @@ def test_a_version_1_cube_opens_whole_and_scores_as_it_did(name):
     xr.testing.assert_allclose(selfprobe.score(cube), cube)
     xr.testing.assert_allclose(selfprobe.merge([path, path]), cube)
     assert selfprobe.summarize(cube)["done"] == cube.done.sum()
+
+
+def test_a_version_1_cube_gets_its_roles_from_its_scores():
+    cube = selfprobe.load(FOLDER / "choices.nc")
+    assert "roles" not in cube.attrs
+    assert (roles(cube)["main"], roles(cube)["negated"], roles(cube)["stated"]) == ("main", "reversal", "positive")

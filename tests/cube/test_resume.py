@@ -13,7 +13,8 @@ import xarray as xr
 
 import selfprobe
 import tiny
-from selfprobe import filling
+from selfprobe import files
+from selfprobe._run import cube_run
 from selfprobe.cube import storage
 
 
@@ -75,7 +76,7 @@ def test_an_interrupted_run_resumes_to_the_same_cube(run):
 
 
 def test_checkpoints_are_written_while_the_run_goes_on(run, monkeypatch):
-    monkeypatch.setattr(filling, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(cube_run, "CHECKPOINT_SECONDS", 0)
     on_disk = []
     run(batch_size=2, progress=lambda done, *_: done and on_disk.append(selfprobe.load("cube.nc").done.sum().item()))
     assert 0 < on_disk[0] < 24
@@ -188,7 +189,7 @@ def test_a_notebook_that_holds_the_file_open_harms_nothing(run):
 
 
 def test_a_second_run_on_one_output_is_refused(llama):
-    with storage.claim(Path("cube.nc")):
+    with files.claim(Path("cube.nc")):
         second = subprocess.run(
             [sys.executable, "-m", "selfprobe_cli", "run", "localize", "--model", llama, "-o", "cube.nc"],
             capture_output=True,

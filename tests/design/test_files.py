@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import selfprobe
 from selfprobe import InputError
-from selfprobe.design.sentence_file import read_sentences
 from selfprobe.design.wordings import read_wordings
+from selfprobe.inputs.sentence_file import read_sentences
 
 CLEAN = ["The café opened, at last.", 'She said "no" twice; then she left.', "Zoë paid €5 for {tea}.", "Rain fell."]
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selfprobe import InputError
-from selfprobe.design import layers
-from selfprobe.design.request import parse
-from selfprobe.design.values import numbers
+from selfprobe._run.parsing import parse
+from selfprobe.inputs import layers
+from selfprobe.inputs.values import numbers
 
 
 def resolve(text, depth=30):

@@ -6,7 +6,7 @@ import pytest
 
 import standin
 import tiny
-from selfprobe.engine.ndif import jobs, runner
+from selfprobe.engine.ndif import runner, sizes
 from selfprobe.models.weights import wrap
 
 _certificates = cache(ssl.create_default_context)
@@ -29,7 +29,7 @@ def server(hub, monkeypatch):
     with standin.serving(wrap(tiny.build("llama"), tiny.tokenizer())) as server:
         monkeypatch.setattr(nnsight.CONFIG.API, "HOST", server.url)
         monkeypatch.setattr(nnsight.CONFIG.API, "APIKEY", standin.KEY)
-        monkeypatch.setattr(jobs, "JOB_TOKENS", 3000)
+        monkeypatch.setattr(sizes, "JOB_TOKENS", 3000)
         monkeypatch.setattr(runner, "POLL_SECONDS", (0.001, 0.001))
         monkeypatch.setattr(runner, "UNKNOWN_SECONDS", 0.01)
         yield server

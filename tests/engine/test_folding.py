@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import plain
 import selfprobe
 import tiny
-from selfprobe import filling
+from selfprobe._run import cube_run
 from selfprobe.engine import folding, proof
 
 DEPTH = 8
@@ -95,7 +95,7 @@ def test_the_layer_loop_has_no_step_for_each_row_and_none_that_needs_the_host(mo
 
     module = tiny.build("llama")
     armed = watch(module, lambda: inside.append(1) or loops.append([]), inside.clear)
-    monkeypatch.setattr("selfprobe.filling.Filling._sweep", arming(armed))
+    monkeypatch.setattr("selfprobe._run.cube_run.CubeRun._sweep", arming(armed))
     longest, model = [], wrapped(module)
     for trials in (4, 12):
         with Count():
@@ -106,7 +106,7 @@ def test_the_layer_loop_has_no_step_for_each_row_and_none_that_needs_the_host(mo
 
 
 def arming(armed):
-    sweep = filling.Filling._sweep
+    sweep = cube_run.CubeRun._sweep
 
     def armed_sweep(*args, **kwargs):
         armed.append(1)
@@ -123,7 +123,7 @@ def arming(armed):
 def test_on_a_gpu_the_layer_loop_never_synchronises(monkeypatch, protocol, options):
     module, mode = tiny.build("llama").to("cuda", torch.bfloat16), torch.cuda.set_sync_debug_mode
     monkeypatch.setattr(
-        "selfprobe.filling.Filling._sweep", arming(watch(module, lambda: mode("error"), lambda: mode(0)))
+        "selfprobe._run.cube_run.CubeRun._sweep", arming(watch(module, lambda: mode("error"), lambda: mode(0)))
     )
     try:
         assert selfprobe.run(protocol, model=wrapped(module, "cuda"), strength=0.3, trials=8, **options).done.any()

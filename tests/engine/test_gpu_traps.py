@@ -10,11 +10,11 @@ from transformers import AutoModelForCausalLM
 
 import selfprobe
 import tiny
-from selfprobe import executors
+from selfprobe._run import executors
+from selfprobe.diagnostics import gpu_checks
 from selfprobe.engine import local, proof
 from selfprobe.engine.traced.edits import edit_site, send_ahead
 from selfprobe.engine.traced.measure import measure
-from selfprobe.gpucheck import checks
 from selfprobe.models import hardware, sites, weights
 
 
@@ -89,7 +89,7 @@ def test_a_gpu_with_room_keeps_its_batches_large_under_a_large_vocabulary(tmp_pa
 def test_in_bfloat16_the_proof_tells_a_sound_model_from_one_that_ignores_positions():
     module = AutoModelForCausalLM.from_pretrained(name := "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="bfloat16")
     model, layout = weights.wrap(module, tiny.tokenizer()), sites.layout(module, name)
-    probe = proof.probe(proof.LOCAL[1], layout, next(selfprobe.trials("localize", model=name))["token_ids"])
+    probe = proof.task_for(proof.LOCAL[1], layout, next(selfprobe.trials("localize", model=name))["token_ids"])
     sound, allowed = measure(model, probe)["errors"]["shared"], proof.tolerance("bfloat16", layout)
     probe["ways"]["shared"]["positions"] = [list(range(len(probe["ways"]["shared"]["tokens"][0])))]
     assert 3 * sound < allowed < measure(model, probe)["errors"]["shared"] / 2
@@ -151,9 +151,9 @@ def test_the_gpu_check_runs_through_on_a_cpu_and_names_what_it_skips(cli, monkey
 
 
 def test_the_gpu_check_fails_on_a_dead_edit_and_goes_on_after_an_error(cli, monkeypatch):
-    every = checks.Checks.by_name
+    every = gpu_checks.Checks.by_name
     chosen = {"broken": lambda: 1 / 0}
-    monkeypatch.setattr(checks.Checks, "by_name", lambda self: chosen | {"float32": every(self)["float32"]})
+    monkeypatch.setattr(gpu_checks.Checks, "by_name", lambda self: chosen | {"float32": every(self)["float32"]})
     monkeypatch.setattr("selfprobe.engine.traced.edits.edit_site", lambda *_: None)
     status, out, _ = cli("check-gpu", "--json")
     assert status == 1

@@ -8,7 +8,7 @@ import pytest
 
 import selfprobe
 import tiny
-from selfprobe.engine.ndif import jobs
+from selfprobe.engine.ndif import sizes
 from standin import NAME
 
 RUN = ("run", "localize", "--remote", "--model", NAME, "--trials", 2)
@@ -91,7 +91,7 @@ def test_a_70b_model_moves_little_more_than_its_edited_tokens(hub, options, leas
     config = tiny.config("llama", num_hidden_layers=80, vocab_size=128256, max_position_embeddings=8192, **shape)
     [size] = selfprobe.estimate("localize", model=tiny.publish("selfprobe/70b", config, hub), remote=True, **options)
     assert least * 10**9 < size["socket_bytes"] < most * 10**9
-    assert size["jobs"] > size["socket_bytes"] / jobs.JOB_BYTES
+    assert size["jobs"] > size["socket_bytes"] / sizes.JOB_BYTES
 
 
 def test_an_audits_dry_run_sizes_each_stage_and_writes_nothing(server, cli, no_weights):

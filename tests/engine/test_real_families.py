@@ -14,7 +14,7 @@ def _split():
     switch_to("split")
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", tiny.EVERY_FAMILY)
 def test_each_family(family, caplog):
     sites = "attn-inner,both,residual" if family == "granitemoe" else "aiayn,both,residual"
     same_as_local("localize", model=host(family), site=sites, strength=0.3, trials=2)

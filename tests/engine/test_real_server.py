@@ -14,10 +14,11 @@ from numpy.testing import assert_allclose
 import selfprobe
 import tiny
 from realserver import REAL, host, restart, same_as_local, switch_to
-from selfprobe.engine.ndif import jobs
+from selfprobe.engine.ndif import sizes
+from selfprobe.inputs.bundled import PROTOCOLS
 
 pytestmark = pytest.mark.remote
-SMALL_JOBS = "from selfprobe.engine.ndif import jobs; jobs.JOB_TOKENS = 1500; import selfprobe_cli.__main__"
+SMALL_JOBS = "from selfprobe.engine.ndif import jobs; sizes.JOB_TOKENS = 1500; import selfprobe_cli.__main__"
 
 
 @pytest.fixture(scope="module", params=["split", "trusted"])
@@ -126,7 +127,7 @@ def test_a_killed_client_collects_its_jobs(server, hosted, monkeypatch):
         return result
 
     monkeypatch.setattr(RemoteBackend, "handle", watched)
-    monkeypatch.setattr(jobs, "JOB_TOKENS", 10**6)
+    monkeypatch.setattr(sizes, "JOB_TOKENS", 10**6)
     selfprobe.run("localize", model=hosted, trials=40, remote=True, out="cube.nc")
     assert set(ids) <= collected
     unbroken(hosted)
@@ -151,3 +152,21 @@ def test_each_task_of_steer(server, task):
     )
     options |= {"model": REAL, "task": task, "strength": 0.5, "condition": "concept,random,matched"}
     same_as_local("steer", **options)
+
+
+def test_a_protocols_own_trace(server, hosted):
+    cube = same_as_local(PROTOCOLS / "examples" / "patching.py", model=hosted, trials=2, restore_at=1)
+    assert cube.answer_distance.max() > 0.01
+
+
+@pytest.mark.parametrize(("protocol", "options"), [("localize", {"site": "aiayn"}), ("steer", {"new_tokens": 4})])
+def test_a_printed_script(server, hosted, protocol, options):
+    options = {"model": hosted, "strength": 0.4, "concept": "ocean"} | options
+    Path("script.py").write_text(selfprobe.trace(protocol, remote=True, **options))
+    printed = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert printed.returncode == 0, printed.stderr
+    found, cube = json.loads(printed.stdout.splitlines()[-1]), selfprobe.run(protocol, trials=2, **options)
+    if protocol == "steer":
+        assert found == cube.completion.values.flat[0]
+    else:
+        assert_allclose(found, cube.logprob.squeeze()[0], atol=1e-4)

@@ -12,7 +12,8 @@ from transformers import AutoModelForCausalLM
 
 import selfprobe
 import tiny
-from selfprobe.engine.ndif import jobs, runner
+from selfprobe.engine.ndif import runner, sizes
+from selfprobe.inputs.bundled import PROTOCOLS
 from standin import KEY, NAME
 
 
@@ -39,6 +40,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_fault_changes_no_reading(server, fault):
     server.fault = FAULTS[fault]
     assert_allclose(run().logprob, run(remote=False).logprob, atol=1e-4)
@@ -46,7 +48,7 @@ def test_a_fault_changes_no_reading(server, fault):
 
 
 def test_a_job_that_reaches_its_deadline_returns_what_it_has(server, monkeypatch):
-    monkeypatch.setattr(jobs, "JOB_SECONDS", 0)
+    monkeypatch.setattr(sizes, "JOB_SECONDS", 0)
     assert_allclose(run().logprob, run(remote=False).logprob, atol=1e-4)
     assert sum(sum(passes(job)) for job in server.jobs) > 100
 
@@ -61,6 +63,7 @@ def test_a_job_that_reaches_its_deadline_returns_what_it_has(server, monkeypatch
         ("KeyError: 'x'", "KeyError"),
     ],
 )
+@pytest.mark.slow
 def test_retries_are_bounded_and_keep_what_finished(server, monkeypatch, fault, match):
     monkeypatch.setattr(runner, "OUTAGE_SECONDS", 0.01)
     server.fault = lambda job, number: fault if number > 2 else None
@@ -169,6 +172,7 @@ selfprobe.run("localize", model="selfprobe/shape-70b", trials=1000, remote=True)
 """
 
 
+@pytest.mark.slow
 def test_a_70b_shape_is_planned_and_serialized_in_under_2_gb(hub, monkeypatch):
     shape = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "head_dim": 128}
     tiny.publish(
@@ -185,3 +189,17 @@ def test_a_70b_shape_is_planned_and_serialized_in_under_2_gb(hub, monkeypatch):
     sent, peak = map(int, printed.stdout.split())
     assert 10_000 < sent < 10**6
     assert peak < 2 * 10**9
+
+
+def test_jobs_of_an_earlier_trace_are_not_collected_for_a_changed_one(server):
+    def interrupt(done, total, state):
+        if done:
+            raise KeyboardInterrupt
+
+    text, options = (PROTOCOLS / "examples" / "patching.py").read_text(), {"model": NAME, "trials": 60, "restore_at": 1}
+    Path("mine.py").write_text(text)
+    with pytest.raises(KeyboardInterrupt):
+        selfprobe.run("mine.py", remote=True, out="cube.nc", progress=interrupt, **options)
+    assert list(Path().glob(".cube.nc.jobs-*"))
+    Path("mine.py").write_text(text.replace("torch.stack(distances, 1)", "torch.stack(distances, 1) - 9"))
+    assert selfprobe.run("mine.py", remote=True, out="cube.nc", overwrite=True, **options).answer_distance.max() < 0

@@ -9,20 +9,10 @@ from numpy.testing import assert_allclose
 import selfprobe
 import tiny
 from comparing import compare
-from selfprobe.engine.ndif import jobs
+from selfprobe.engine.ndif import sizes
+from selfprobe.inputs.bundled import PROTOCOLS
 from selfprobe.models.families import FAMILIES
 from standin import NAME
-
-ONE_OF_EACH_KIND = [
-    "mistral",
-    "olmo3",
-    "gpt_neo",
-    "gpt_neox",
-    "granite",
-    "gemma4 with experts",
-    "gemma4 of the E series",
-]
-"""Every family is run in the real server's sandbox."""
 
 
 def batches_of(server):
@@ -33,8 +23,8 @@ def compare_remotely(serve, module, **options):
     return compare(module, serve(copy.deepcopy(module)), remote=True, trials=2, **options)
 
 
-@pytest.mark.parametrize("family", ONE_OF_EACH_KIND)
-def test_each_kind_of_family(server, serve, family):
+@pytest.mark.parametrize("family", [one for one in tiny.EVERY_FAMILY if "mistral3" not in one.values])
+def test_each_family(server, serve, family):
     sites = ["both", "attn-inner" if family == "granitemoe" else "aiayn"]
     compare_remotely(serve, tiny.build(family), site=sites, layers={"all": None, "1": [1]})
     assert all("relay" in batch and "stages" in batch for batch in batches_of(server))
@@ -50,7 +40,7 @@ def test_each_site_alone(serve, site):
 
 
 def test_many_spans_in_stages_that_are_cut_small(server, serve, monkeypatch):
-    monkeypatch.setattr(jobs, "_MESSAGE_BYTES", 20 * 32 * 4)
+    monkeypatch.setattr(sizes, "_MESSAGE_BYTES", 20 * 32 * 4)
     compare_remotely(serve, tiny.build("olmo3"), protocol="icl", condition="main,swapped")
     for batch in batches_of(server):
         stretches = [one for group in batch["groups"] for one in group["stretches"]]
@@ -116,3 +106,12 @@ def test_masks_that_cannot_be_replaced_cost_only_traffic(server, serve, monkeypa
     compare_remotely(serve, tiny.build("llama"))
     assert "cannot be run in stages" in caplog.text
     assert not any("stages" in batch for batch in batches_of(server))
+
+
+def test_a_protocols_own_trace_gives_its_local_readings(server):
+    options = {"model": NAME, "trials": 4, "restore_at": 1}
+    remote, local = (
+        selfprobe.run(PROTOCOLS / "examples" / "patching.py", remote=on, **options) for on in (True, False)
+    )
+    for name in ("logprob", "answer_distance"):
+        assert_allclose(remote[name], local[name], atol=1e-4)

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import selfprobe
 import tiny
-from selfprobe.engine import steering
+from selfprobe.engine import directions
 
 REPORT = {"concept": "ocean", "trials": 3, "new_tokens": 12, "layer": 1}
 
@@ -48,6 +48,7 @@ def plain(module, ids, layer, vector, read_layer=-1, new_tokens=60):
     return written[0, ids.shape[1] :].tolist(), seen[0][0].mean(0), logprobs
 
 
+@pytest.mark.slow
 def test_a_suite_on_gpt2_equals_a_plain_generate(cli):
     name = "openai-community/gpt2"
     module, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
@@ -100,6 +101,7 @@ def test_a_suite_on_gpt2_equals_a_plain_generate(cli):
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.slow
 def test_batched_generation_over_unequal_prompts_equals_one_at_a_time(folder_of, family):
     options = REPORT | {"model": folder_of(family), "strength": 0.7, "condition": "concept,flipped"}
     cube = selfprobe.run("steer", **options).squeeze()
@@ -239,7 +241,7 @@ def test_strength_zero_is_the_baseline_and_earlier_layers_do_not_diverge(llama):
 
 def test_directions_are_cached_and_a_resumed_run_takes_the_cubes_own(llama, monkeypatch, tmp_path):
     first = selfprobe.run("steer", model=llama, strength=1, out="cube.nc", **REPORT)
-    monkeypatch.setattr(steering, "contrast", lambda *_: pytest.fail("a direction was measured again"))
+    monkeypatch.setattr(directions, "contrast", lambda *_: pytest.fail("a direction was measured again"))
     assert selfprobe.run("steer", model=llama, strength=1, **REPORT).direction.equals(first.direction)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
     assert selfprobe.run("steer", model=llama, strength=2, out="cube.nc", **REPORT).direction.equals(first.direction)

@@ -12,6 +12,9 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 import plain
 import selfprobe
 import tiny
+from selfprobe.compat import module_of
+from selfprobe.models import weights
+from selfprobe.models.source import resolve
 
 REPORT = {"concept": "ocean", "trials": 2, "new_tokens": 6, "strength": 0.5, "layer": 1}
 
@@ -138,3 +141,11 @@ def test_layers_from_which_gemma_4_e_cannot_hear_an_edit_are_noted(folder_of):
     assert abs(heard.logprob.diff("strength")).max() > 1e-2 > 1e-5 > abs(unheard.logprob.diff("strength")).max()
     assert "notes" not in heard.attrs
     assert "from layer 2 on" in unheard.attrs["notes"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_tied_head_gets_an_adapters_new_rows_in_half_precision_too(folder_of):
+    adapted, _ = adapter_with_a_new_token(folder_of("smollm3"), target_modules=["embed_tokens"])
+    head = module_of(weights.load(resolve("adapter", False, True), "cpu", "bfloat16", False)).lm_head.weight
+    assert head.dtype == torch.float32
+    assert torch.equal(head, adapted.get_base_model().lm_head.weight.bfloat16().float())

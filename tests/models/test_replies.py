@@ -79,3 +79,10 @@ def test_a_corrected_cube_grows_and_takes_other_models(llama):
     for one, condition in ((model, "main"), (llama, "main"), (model, "negated")):
         cube = selfprobe.run("localize", model=one, condition=condition, trials=2, out="cube.nc")
     assert list(json.loads(cube.attrs["corrections"])) == list(json.loads(cube.attrs["notes"])) == [model]
+
+
+def test_raw_text_has_no_template_and_so_no_correction():
+    experiment = {"experiment_id": "a", "prompt": "I feel", "target_layer": 1, "expected_concept": "fine"}
+    Path("suite.json").write_text(json.dumps({"experiments": [experiment]}))
+    cube = selfprobe.run("suite.json", model=model_with(CASES["always thinks"][0]), new_tokens=2)
+    assert not {"corrections", "notes"} & cube.attrs.keys()

@@ -165,6 +165,7 @@ def test_other_styles_of_tokenizer(style):
 
 
 @pytest.mark.parametrize("length", [3, 6, 15, 23])
+@pytest.mark.slow
 def test_there_are_2000_distinct_sentences_of_an_exact_length(length):
     tokenizer, encoder = encoder_of(REAL[0])
     pool = Pool(None, length, encoder.count, seed=0)

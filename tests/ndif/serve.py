@@ -83,10 +83,9 @@ def connected():
 
 def leave(*_):
     # NDIF's sandbox runners leave their socket files behind when killed.
-    for process in psutil.process_iter(["cmdline"]):
-        command = process.info["cmdline"] or []
-        if "ndif.services.ray.sandbox.runner" in command:
-            Path(command[3]).unlink(missing_ok=True)
+    for connection in psutil.net_connections("unix"):
+        if connection.laddr.startswith("/tmp/sbx-"):
+            Path(connection.laddr).unlink(missing_ok=True)
     os._exit(0)
 
 

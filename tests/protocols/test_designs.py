@@ -9,8 +9,8 @@ import pytest
 
 import selfprobe
 import tiny
-from selfprobe.design.bundled import PROTOCOLS
 from selfprobe.design.wordings import read_wordings
+from selfprobe.inputs.bundled import PROTOCOLS
 
 NAMES = ["localize", "classify", "detect", "icl"]
 
@@ -130,7 +130,7 @@ def test_icl_families(llama):
 
 
 def test_the_examples_in_the_docs_run(llama, cli):
-    page = (tiny.ROOT / "docs" / "extending.md").read_text()
+    page = "".join((tiny.ROOT / "docs" / name).read_text() for name in ("extending.md", "traces.md"))
     files = re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page, re.DOTALL)
     assert [name for _, name in files] == ["stronger.py", "flip.py", "own_trace.py"]
     for code, name in files:

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import selfprobe
-from selfprobe.analysis.reports import hit
-from selfprobe.design.request import parse
-from selfprobe.presenting.exporting import as_text
+from selfprobe._run.parsing import parse
+from selfprobe.design.hits import hit
+from selfprobe.reporting.exporting import as_text
 
 QUICK = {"trials": 20, "new_tokens": 3, "strength": 1, "concept": "ocean"}
 

@@ -11,9 +11,8 @@ import doses as simulated
 import selfprobe
 import tiny
 import wired
-from selfprobe import pacing
-from selfprobe.analysis import dose_search
-from selfprobe.engine.prober import Prober
+from selfprobe._audit import budget, dose_search
+from selfprobe._audit.dose_trials import Answered, DoseTrials
 
 PROTOCOLS = ["localize", "detect", "classify", "icl", "steer"]
 
@@ -28,7 +27,7 @@ def test_the_search_finds_simulated_bounds():
 @pytest.mark.parametrize(("accuracy", "errors", "note"), [(0.5, 0.0, "ocalization"), (0.9, 0.3, "under 95%")])
 def test_no_range_is_claimed_where_there_is_none(accuracy, errors, note):
     rates = {"lower": accuracy, "upper": errors}
-    probes = {end: [dose_search.Probe(at, 200, 400, rate, 0) for at in range(1, 50, 6)] for end, rate in rates.items()}
+    probes = {end: [dose_search.Tested(at, 200, 400, rate, 0) for at in range(1, 50, 6)] for end, rate in rates.items()}
     found = dose_search.usable_range(simulated.GRID, probes)
     assert (found["usable"], note in found["note"]) == (False, True)
 
@@ -41,19 +40,19 @@ def known_bounds(monkeypatch):
     def read(_, some, first):
         asked.append((first, sum(items for *_, items in some)))
         return [
-            (
+            Answered(
                 np.tile(
                     [1.0, strength > 0.1]
                     if condition == "main"
                     else [1, 1, 1, strength <= (0.5 if kind == "dropout" else 0.7)],
                     (items, 1),
                 ),
-                1.0,
+                np.ones((items, 1)),
             )
             for kind, condition, strength, items in some
         ]
 
-    monkeypatch.setattr(Prober, "read", read)
+    monkeypatch.setattr(DoseTrials, "read", read)
     return asked
 
 
@@ -89,6 +88,7 @@ def test_the_prober_scores_real_passes():
     assert not entry["dropout"]["usable"]
 
 
+@pytest.mark.slow
 def test_a_random_model_is_invalid_everywhere_and_the_audit_resumes(llama, cli, request):
     def stop(done, total, state):
         if done and state.startswith("detect"):
@@ -109,8 +109,8 @@ def test_a_random_model_is_invalid_everywhere_and_the_audit_resumes(llama, cli, 
 
 
 def test_a_calibrated_dose_is_frozen_and_a_task_that_does_not_fit_is_invalid(tmp_path, known_bounds, monkeypatch):
-    monkeypatch.setattr("selfprobe.presenting.report.write_report", lambda *_: None)
-    monkeypatch.setattr("selfprobe.auditing.PASSES", 2000)
+    monkeypatch.setattr("selfprobe.reporting.report.write_report", lambda *_: None)
+    monkeypatch.setattr("selfprobe._audit.api._CALIBRATION_PASSES", 1000)
     longest = [
         max(
             len(one["token_ids"])
@@ -136,7 +136,7 @@ def test_bad_input_to_audit(llama, cli, no_weights, flags):
 
 def test_a_budget_is_spent_but_not_passed_and_a_larger_one_goes_on(monkeypatch):
     clock, done, record = [1.0], [0], {}
-    monkeypatch.setattr(pacing.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(budget.time, "monotonic", lambda: clock[0])
 
     def run(trials, report):
         report(0, 0, "running")
@@ -144,8 +144,8 @@ def test_a_budget_is_spent_but_not_passed_and_a_larger_one_goes_on(monkeypatch):
         return True
 
     for allowed in (100, 100, 300):
-        pacing.grow(run, record, 1000, allowed, lambda: None, None)
+        budget.grow(run, record, 1000, allowed, lambda: None, None)
         assert 0.9 * allowed <= record["seconds"] == done[0] <= allowed
     record["asked"] = 1000  # as if a round with no budget had been interrupted
-    pacing.grow(run, record, 1000, 300, lambda: None, None)
+    budget.grow(run, record, 1000, 300, lambda: None, None)
     assert done[0] <= 300

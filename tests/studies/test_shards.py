@@ -9,8 +9,10 @@ import pytest
 import xarray as xr
 
 import selfprobe
-from selfprobe import executors, survey
-from selfprobe.engine.work import Work
+from selfprobe._run import executors, planning
+from selfprobe._run.parsing import parse
+from selfprobe.engine import items
+from selfprobe.models.cache import ModelCache
 
 GRID = {"trials": 14, "condition": "main,source", "frame": "bare"}
 FLAGS = ["--trials", 14, "--condition", "main,source", "--set", "frame=bare"]
@@ -69,12 +71,11 @@ def test_a_slice_in_memory_does_not_stand_for_its_file(whole):
         selfprobe.merge([part], "cube.nc")
 
 
-def test_planning_holds_one_item_at_a_time(llama, monkeypatch):
-    made, planned, item, plan = [], [], Work.item, survey.Recorder.plan
-    monkeypatch.setattr(Work, "item", lambda *given: made.append(1) or item(*given))
-    monkeypatch.setattr(survey.Recorder, "plan", lambda *given: planned.append(len(made)) or plan(*given))
-    selfprobe.estimate("localize", model=llama, trials=100)
-    assert planned[0] < 5 < 50 <= planned[-1]
+def test_planning_keeps_only_so_many_items(llama, monkeypatch):
+    monkeypatch.setattr(items, "_REMEMBERED", 10)
+    [[plan]] = planning.plans_of([parse("localize", model=llama, trials=100)], ModelCache(), needs_weights=False)
+    assert planning.planned_cube([plan]).sizes["trial"] == 100
+    assert len(plan.items._remembered) == 10
 
 
 def test_a_later_item_with_more_options_widens_the_cube(llama):
@@ -85,6 +86,7 @@ def test_a_later_item_with_more_options_widens_the_cube(llama):
     assert selfprobe.run(widening, model=llama, trials=3).logprob.count("option").values.ravel().tolist() == [2, 3, 4]
 
 
+@pytest.mark.slow
 def test_the_local_executor_grows_a_cube_in_shards(llama, whole, cli, monkeypatch):
     monkeypatch.setattr(executors, "POLL_SECONDS", 0.1)
     first = selfprobe.run("localize", model=llama, out="cube.nc", **GRID | {"trials": 4})
@@ -126,7 +128,7 @@ def test_each_gpu_gets_a_worker_and_a_lost_one_is_an_error(llama, monkeypatch):
 
     monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
     monkeypatch.setattr(
-        executors.Farm, "_submit", lambda _, given, logs, jobs: tasks.extend(given) or jobs.append(Lost())
+        executors.Executor, "_submit", lambda _, given, logs, jobs: tasks.extend(given) or jobs.append(Lost())
     )
     with pytest.raises(selfprobe.RunError, match=r"Job 7 ended early\. See 7\.err"):
         selfprobe.run("localize", model=llama, executor="local", out="cube.nc")
@@ -159,9 +161,8 @@ def test_bad_flags(llama, cli, no_weights, flags, message):
 
 def test_wandb_gets_the_settings_the_cells_and_the_cube(whole, tmp_path):
     selfprobe.merge([whole], "cube.nc")
-    script = (
-        "import selfprobe.tracking as t, selfprobe as s; assert not t.log_cubes('trial', {'one': s.load('cube.nc')})"
-    )
+    script = "import selfprobe._run.tracking as t, selfprobe as s; "
+    script += "assert not t.log_cubes('trial', {'one': s.load('cube.nc')})"
     private = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
     offline = {"WANDB_MODE": "offline", "WANDB_BASE_URL": "http://127.0.0.1:9", "WANDB_ERROR_REPORTING": "false"}
     subprocess.run([sys.executable, "-c", script], env=os.environ | private | offline, check=True)

@@ -12,7 +12,7 @@ from huggingface_hub import errors
 
 import selfprobe
 import tiny
-from selfprobe.design.request import parse_runs
+from selfprobe._run.parsing import parse_runs
 from selfprobe.models import weights
 
 STUDY = """
@@ -131,7 +131,13 @@ def test_spes_studies_pin_its_noise_and_readout_and_fit_in_a_cube(name):
             assert (one.readout, one.grid.fixed["noise_scale"]) == ("top", "absolute")
             assert 4 * len(one.strengths) * len(one.conditions) * len(one.grid.points) * one.trials <= 20_000_000
             for model in one.models if one.doses else ():
-                assert 0 < one.doses.range(model, "", "noise", one.grid.points[0], ["all"])[1] <= 0.22
+                assert (
+                    0
+                    < one.doses.range(model, "", "noise", {"layer": "all", "site": "both", "noise_scale": "absolute"})[
+                        1
+                    ]
+                    <= 0.22
+                )
 
 
 def write_doses(**entry):

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 import httpx
 import nnsight
 from nnsight.intervention.backends.remote import RemoteBackend, RemoteError
-from nnsight.modeling import huggingface
 from pydantic import ValidationError
 
-from selfprobe.design import plugins
-from selfprobe.engine.traced.job import run_job
-from selfprobe.errors import InputError, RunError
+from selfprobe.compat import model_key, remote_environment
+from selfprobe.engine.traced.server import run_job
+from selfprobe.engine.traced.types import CallJob, ReadJob
+from selfprobe.errors import InputError, RunError, first_line
 from selfprobe.models.hardware import out_of_memory
 
 _PASSING = (
@@ -135,10 +135,12 @@ class Server:
                 self._answers[path] = {}
         return self._answers[path]
 
-    def send(self, model: Any, job: dict[str, Any]) -> str:
-        """Queue a job, and return its id."""
+    def send(self, model: Any, job: CallJob | ReadJob, modules: list[str]) -> str:
+        """Queue a job, and return its id. The functions of `modules` that it needs go along as source."""
+        for module in modules:
+            nnsight.register(module)
         try:
-            return submit(model, job, self._backend(model_key(model), env=model._remoteable_get_env()))
+            return _submit(model, job, self._backend(model_key(model), env=remote_environment(model)))
         except RemoteError as error:
             status = getattr(getattr(error.__cause__, "response", None), "status_code", 500)
             if status == 413:
@@ -200,7 +202,7 @@ class Server:
             listed = sorted(self.deployments(), key=lambda one: not one.pinned)
             served = ", ".join(one.model + " (pinned)" * one.pinned for one in listed) or "none"
             return InputError(
-                f"NDIF at {self.host} cannot serve {name} ({last}). Deployed now: {served}. "
+                f"NDIF at {self.host} cannot serve {name} ({first_line(RunError(text))}). Deployed now: {served}. "
                 "Name one of those with --model, or ask the server's keepers for this one."
             )
         if out_of_memory(RuntimeError(text)) or "exceeded the execution timeout" in said:
@@ -210,19 +212,7 @@ class Server:
         return JobError(f"A job failed on NDIF at {self.host}: {last}")
 
 
-def model_key(model: Any) -> str:
-    """The server's name for a model. nnsight asks the Hub to spell its id, which fails offline."""
-    try:
-        return str(model.to_model_key())
-    except Exception:
-        huggingface._ID_CACHE[model.repo_id] = model.repo_id
-        return str(model.to_model_key())
-
-
-def submit(model: Any, job: dict[str, Any], backend: Any) -> str:
-    """The server has neither selfprobe nor a user's files, so their functions go along as source."""
-    for module in ("selfprobe", *plugins.loaded()):
-        nnsight.register(module)
+def _submit(model: Any, job: CallJob | ReadJob, backend: Any) -> str:
     with model.session(backend=backend):
         result = nnsight.save(run_job(model, job))  # noqa: F841 (nnsight returns it under this name)
     return str(backend.job_id)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from selfprobe.engine import proof
-from selfprobe.engine.ndif import jobs
+from selfprobe.engine.directions import sentences_of
+from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.ndif import sizes
 from selfprobe.engine.ndif.client import Server
 from selfprobe.engine.ndif.traffic import Meter
-from selfprobe.engine.plan import Row
-from selfprobe.engine.work import Work
+from selfprobe.engine.tree import Row
 
 USUAL_DTYPE = "bfloat16"
 _PATIENCE = 5.0
@@ -16,18 +17,18 @@ _PATIENCE = 5.0
 class Estimate:
     """Counts jobs and the sandbox's traffic, supposing that the model passes all of its proof."""
 
-    def __init__(self, work: Work) -> None:
-        self._work, layout = work, work.source.layout
-        self.dtype = _dtype(work) if work.request.where.remote else USUAL_DTYPE
-        attempt = proof.possible(proof.REMOTE if work.request.where.remote else proof.LOCAL, layout)[0]
-        self.limits = jobs.first_limits(work, proof.Proven(self.dtype, None, frozenset(attempt.ways)))
-        meter = Meter(jobs.itemsize(self.dtype))
-        meter.proof(proof.probe(attempt, layout, work.longest))
+    def __init__(self, plan: ModelPlan) -> None:
+        self._plan, layout = plan, plan.source.layout
+        self.dtype = _dtype(plan) if plan.request.where.remote else USUAL_DTYPE
+        attempt = proof.possible(proof.REMOTE if plan.request.where.remote else proof.LOCAL, layout)[0]
+        self.limits = sizes.first_limits(plan, proof.Proven(self.dtype, None, frozenset(attempt.ways)))
+        meter = Meter(sizes.itemsize(self.dtype))
+        meter.proof(proof.task_for(attempt, layout, plan.longest))
         measured = {
-            name: layers for name, layers in work.directions.needed.items() if work.concepts[name].layer is None
+            name: layers for name, layers in plan.directions.needed.items() if plan.items.concepts[name].layer is None
         }
         for name, layers in measured.items():
-            having, lacking = work.directions.sentences(work.concepts[name])
+            having, lacking = sentences_of(plan.items.concepts[name], plan.items.encoder)
             meter.contrast(layout, having + lacking, len(layers))
         self.socket_bytes = meter.bytes
         self.jobs = 2 if measured else 1
@@ -35,16 +36,16 @@ class Estimate:
 
     def add(self, rows: Sequence[Row]) -> None:
         if self._room <= 0:
-            self._room, self.jobs = jobs.JOB_TOKENS, self.jobs + 1
-        traffic = jobs.socket_bytes(self._work, rows, self.limits, self.dtype)
-        self._room -= jobs.load(self._work, rows, traffic)
+            self._room, self.jobs = sizes.JOB_TOKENS, self.jobs + 1
+        traffic = sizes.socket_bytes(self._plan, rows, self.limits, self.dtype)
+        self._room -= sizes.load(self._plan, rows, traffic)
         self.socket_bytes += traffic
 
 
-def _dtype(work: Work) -> str:
+def _dtype(plan: ModelPlan) -> str:
     """The one that was asked for, or else the one in which the server has the model now."""
-    if work.request.where.dtype != "auto":
-        return work.request.where.dtype
-    deployment = Server(_PATIENCE).deployment_of(work.source.hub_id)
+    if plan.request.where.dtype != "auto":
+        return plan.request.where.dtype
+    deployment = Server(_PATIENCE).deployment_of(plan.source.hub_id)
     known = deployment and deployment.dtype in ("float32", "float16")
     return deployment.dtype if deployment and known else USUAL_DTYPE

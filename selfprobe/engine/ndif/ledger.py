@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from selfprobe.cube.storage import beside, replacing
 from selfprobe.errors import RunError
+from selfprobe.files import beside, replacing
 from selfprobe.hashing import digest
 
 
@@ -12,7 +12,8 @@ class Ledger:
     """Job ids, each with the digests of its passes, batch by batch.
 
     A digest stands for a pass's tokens, edits and options, so a saved job can only ever supply readings
-    to the very passes that it ran. `owner` covers the rest: the host, the model and what is recorded.
+    to the very passes that it ran. `owner` covers the rest: the host, the model, what is recorded, and any
+    trace of the protocol's own.
     """
 
     def __init__(self, out: Path | None, *owner: object) -> None:

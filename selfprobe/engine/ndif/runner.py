@@ -8,20 +8,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from selfprobe.design import plugins
 from selfprobe.engine import proof
-from selfprobe.engine.batcher import batches_of, task_for
-from selfprobe.engine.ndif import jobs, preflight
+from selfprobe.engine.batches import batches_of, task_for
+from selfprobe.engine.checking import TRACE_HASH
+from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.ndif import preflight, sizes
 from selfprobe.engine.ndif.client import JobError, PassingFaultError, Server, TooLargeError
 from selfprobe.engine.ndif.ledger import Ledger
-from selfprobe.engine.passes import Pass
-from selfprobe.engine.plan import Row, passes_of, tokens_in
+from selfprobe.engine.passes import Chunk, Finished, Pass, Tag
 from selfprobe.engine.traced.measure import measure
-from selfprobe.engine.traced.types import Probe, Proof
-from selfprobe.engine.work import Chunk, Finished, Work
+from selfprobe.engine.traced.types import CallJob, Proof, ProofTask, ReadJob, ReadResult
+from selfprobe.engine.tree import Row, passes_of, tokens_in
 from selfprobe.errors import InputError, RunError
 from selfprobe.models import weights
+from selfprobe.progress import Status
 
 log = logging.getLogger(__name__)
 
@@ -52,28 +55,36 @@ class Job:
     """Its result or its error, once it has one."""
 
 
+class Wanted(NamedTuple):
+    one: Pass
+    tags: list[Any]
+
+
 class RemoteRunner:
-    def __init__(self, work: Work, out: Path | None) -> None:
-        source = work.source
+    def __init__(self, plan: ModelPlan, out: Path | None) -> None:
+        source = plan.source
         if any(place and place.commit is None for place in (source.place, source.adapter)):
             raise InputError(f"{source.label} is a local folder, which NDIF cannot see. Give its Hub id.")
         if source.adapter and source.adapter.revision:
             raise InputError(f"NDIF loads only the main branch of an adapter, not {source.label}. Run it locally.")
         if source.loaded is not None and source.loaded.dispatched:
             raise InputError("NDIF runs its own copy of a model, not one loaded here. Give its Hub id.")
-        self._work, self._out, self._server = work, out, Server()
+        self._plan, self._out, self._server = plan, out, Server()
         self._layout, self._name = source.layout, source.label
         if source.resized:
             raise InputError(
                 f"{source.label} resizes its base model's embeddings, which NDIF does not. Run it locally."
             )
-        preflight.check(self._server, source, work.request.where.dtype)
+        preflight.check(self._server, source, plan.request.where.dtype)
         self.notes: list[str] = []
+        trace = plan.request.protocol.trace
+        self._modules = ["selfprobe", *plugins.loaded(), *([trace.__module__] if trace else [])]
+        """The server has neither selfprobe nor a user's files, so their functions go along as source."""
         self.facts: dict[str, str] = {}
         self.wants_checkpoint = False
         self._failures = 0
-        self._job_tokens = jobs.JOB_TOKENS
-        self._wanted: dict[str, tuple[Pass, list[Any]]] = {}
+        self._job_tokens = sizes.JOB_TOKENS
+        self._wanted: dict[str, Wanted] = {}
         """By digest, the passes that have been drawn from the chunks and have no readings yet."""
         self._ready: deque[list[Row]] = deque()
         self._collected: list[str] = []
@@ -81,26 +92,29 @@ class RemoteRunner:
         """When the most recent of the jobs that have finished was sent."""
 
     @contextmanager
-    def open(self, report: Callable[[str], None]) -> Iterator[None]:
+    def open(self, status: Status) -> Iterator[None]:
         """The first job is the proof. It also has the server deploy the model, or say that it cannot."""
-        self._report, source = report, self._work.source
-        self._ledger = Ledger(self._out, self._server.host, self._name, source.commit, self._work.record)
+        self._status, source = status, self._plan.source
+        own_trace = [self._plan.hashes[name] for name in (TRACE_HASH, "protocol") if self._plan.request.protocol.trace]
+        self._ledger = Ledger(
+            self._out, self._server.host, self._name, source.commit, self._plan.items.record, *own_trace
+        )
         self._earlier = [Job(job_id, digests, sent=float("-inf")) for job_id, digests in self._ledger.jobs.items()]
         for job in self._earlier:  # now, since their results could expire while the proof is queued
             self._patiently(partial(self._poll, job), ConnectionError)
-        self._model = weights.weightless(source, self._work.request.where.trust_remote_code)
-        proven = proof.prove(self._measure, proof.REMOTE, self._layout, self._work.longest, self._name)
-        preflight.check_dtype(self._name, self._work.request.where.dtype, proven.dtype)
+        self._model = weights.weightless(source, self._plan.request.where.trust_remote_code)
+        proven = proof.prove(self._measure, proof.REMOTE, self._layout, self._plan.longest, self._name)
+        preflight.check_dtype(self._name, self._plan.request.where.dtype, proven.dtype)
         if proven.ways == {"shared"}:
             log.warning("%s cannot be run in stages, so unedited tokens cross a sandbox's socket too.", self._name)
-        self._limits, self._failures = jobs.first_limits(self._work, proven), 0
+        self._limits, self._failures = sizes.first_limits(self._plan, proven), 0
         self.facts = {"dtype": proven.dtype, "device": self._server.host, "sharing": proven.sharing}
         yield
         self._collected = list(self._ledger.jobs)
 
-    def _measure(self, probe: Probe) -> Proof:
+    def _measure(self, task: ProofTask) -> Proof:
         try:
-            found: Proof = self.call(measure, probe)
+            found: Proof = self.call(measure, task)
         except JobError as error:
             raise proof.TraceError(str(error)) from error
         return found
@@ -116,12 +130,12 @@ class RemoteRunner:
                 raise found
             self._count(found)
 
-    def read(self, chunks: Iterable[Chunk], alone: bool = False) -> Generator[Finished]:
+    def read(self, chunks: Iterable[Chunk[Tag]], alone: bool = False) -> Generator[Finished[Tag]]:
         self._limits = self._limits.alone() if alone else self._limits
         source = iter(chunks)
         flying, self._earlier = self._earlier, []
         if flying:
-            log.warning("Collecting %d job(s) that an earlier run sent.", len(flying))
+            log.info("Collecting %d job(s) that an earlier run sent.", len(flying))
             self._adopt(flying, source)
         while True:
             while len(flying) < IN_FLIGHT and (batches := self._next_batches(source)):
@@ -134,7 +148,7 @@ class RemoteRunner:
                 self._recover(job, result)
             else:
                 yield from self._collect(job, result)
-            self._enqueue(self._wanted[one][0] for batch in job.digests for one in batch if one in self._wanted)
+            self._enqueue(self._wanted[one].one for batch in job.digests for one in batch if one in self._wanted)
 
     def saved(self) -> None:
         """A job's id is kept until its readings are on disk, so that no kill can lose them."""
@@ -142,14 +156,14 @@ class RemoteRunner:
             self._ledger.drop(self._collected)
         self._collected, self.wants_checkpoint = [], False
 
-    def _draw(self, chunk: Chunk) -> list[Pass]:
+    def _draw(self, chunk: Chunk[Any]) -> list[Pass]:
         """Note a chunk's passes as wanted, and return those that were not already."""
         new = [one for one in chunk if one.digest not in self._wanted]
-        for one, slots in chunk.items():
-            self._wanted.setdefault(one.digest, (one, []))[1].extend(slots)
+        for one, tags in chunk.items():
+            self._wanted.setdefault(one.digest, Wanted(one, [])).tags.extend(tags)
         return new
 
-    def _adopt(self, flying: list[Job], chunks: Iterator[Chunk]) -> None:
+    def _adopt(self, flying: list[Job], chunks: Iterator[Chunk[Any]]) -> None:
         """Draw chunks for as long as they hold passes of the earlier run's jobs, which came first."""
         sent = {one for job in flying for batch in job.digests for one in batch}
         for chunk in chunks:
@@ -159,9 +173,9 @@ class RemoteRunner:
                 break
 
     def _enqueue(self, passes: Iterable[Pass]) -> None:
-        self._ready += batches_of(self._work, passes, self._limits)
+        self._ready += batches_of(self._plan, passes, self._limits)
 
-    def _next_batches(self, chunks: Iterator[Chunk]) -> list[list[Row]]:
+    def _next_batches(self, chunks: Iterator[Chunk[Any]]) -> list[list[Row]]:
         batches: list[list[Row]] = []
         tokens = 0
         while tokens < self._job_tokens:
@@ -175,19 +189,19 @@ class RemoteRunner:
         return batches
 
     def _load(self, rows: list[Row]) -> int:
-        return jobs.load(self._work, rows, jobs.socket_bytes(self._work, rows, self._limits, self.facts["dtype"]))
+        return sizes.load(self._plan, rows, sizes.socket_bytes(self._plan, rows, self._limits, self.facts["dtype"]))
 
     def _launch(self, batches: list[list[Row]]) -> Job:
-        tasks = [task_for(self._work, rows, self._limits) for rows in batches]
+        tasks = [task_for(self._plan, rows, self._limits) for rows in batches]
         digests = [[one.digest for one in passes_of(rows)] for rows in batches]
         try:
-            job = Job(self._send({"tasks": tasks, "seconds": jobs.JOB_SECONDS}), digests, batches)
+            job = Job(self._send({"tasks": tasks, "seconds": sizes.JOB_SECONDS}), digests, batches)
         except TooLargeError as error:
             return Job("", digests, batches, outcome=error)
         self._ledger.add(job.id, job.digests)
         return job
 
-    def _collect(self, job: Job, result: dict[str, Any]) -> Iterator[Finished]:
+    def _collect(self, job: Job, result: ReadResult) -> Iterator[Finished[Any]]:
         if result["dtype"] != self.facts["dtype"]:
             if not job.batches:  # an earlier run's, from before the change
                 return
@@ -198,7 +212,7 @@ class RemoteRunner:
             if number == len(finished):
                 self._collected.append(job.id)
                 self.wants_checkpoint = True
-            yield [self._wanted.pop(one, (None, []))[1] for one in digests], readings
+            yield Finished([self._wanted.pop(one).tags if one in self._wanted else [] for one in digests], readings)
 
     def _recover(self, job: Job, error: Exception) -> None:
         """Get ready to send a job's passes again, or raise what cannot be mended."""
@@ -240,12 +254,12 @@ class RemoteRunner:
                 if waited >= OUTAGE_SECONDS:
                     raise RunError(f"NDIF has been away for {waited:.0f} seconds: {error}") from None
             tries += 1
-            self._report("waiting for the server")
+            self._status("waiting for the server")
             time.sleep(_pause(tries))
             waited += _pause(tries)
 
-    def _send(self, job: dict[str, Any]) -> str:
-        return str(self._patiently(lambda: self._server.send(self._model, job), PassingFaultError))
+    def _send(self, job: CallJob | ReadJob) -> str:
+        return str(self._patiently(lambda: self._server.send(self._model, job, self._modules), PassingFaultError))
 
     def _wait(self, flying: list[Job]) -> tuple[Job, Any]:
         """The first job to end, with its result or its error."""
@@ -255,7 +269,7 @@ class RemoteRunner:
                 if (outcome := self._patiently(partial(self._poll, job), ConnectionError)) is not None:
                     return job, outcome
             states = {job.state for job in flying}
-            self._report("running" if "running" in states else "deploying" if states & _DEPLOYING else "queued")
+            self._status("running" if "running" in states else "deploying" if states & _DEPLOYING else "queued")
             time.sleep(min(max(POLL_SECONDS[0], (time.monotonic() - start) / 50), POLL_SECONDS[1]))
 
     def _poll(self, job: Job) -> Any:

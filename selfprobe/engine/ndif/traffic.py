@@ -4,9 +4,9 @@ from typing import cast
 
 from selfprobe.engine.traced.edits import groups_at
 from selfprobe.engine.traced.readings import MATCH_STEPS, under
-from selfprobe.engine.traced.relay import CARRIED_SITES
+from selfprobe.engine.traced.relay import is_carried
 from selfprobe.engine.traced.stages import stage_of
-from selfprobe.engine.traced.types import Batch, Probe, ReportBatch, Task
+from selfprobe.engine.traced.types import Batch, ProofTask, ReportBatch, Task
 from selfprobe.models.sites import Layout
 
 _ENVELOPE = 3300
@@ -26,10 +26,10 @@ class Meter:
         else:
             self._read(task["batch"])
 
-    def proof(self, probe: Probe) -> None:
-        layout = probe["whole"]["layout"]
-        self._cross(len(probe["tokens"]) * layout["width"], 10 * len(layout["blocks"]))
-        for batch in (probe["whole"], *probe["ways"].values()):
+    def proof(self, task: ProofTask) -> None:
+        layout = task["whole"]["layout"]
+        self._cross(len(task["tokens"]) * layout["width"], 10 * len(layout["blocks"]))
+        for batch in (task["whole"], *task["ways"].values()):
             self._forward(batch)
 
     def contrast(self, layout: Layout, sentences: list[list[int]], layers: int) -> None:
@@ -56,6 +56,8 @@ class Meter:
                 self._cross(rows * columns * so_far, len(layout["windows"]))
             self._blocks(part, rows * columns)
             self._cross(rows * columns * layout["width"], bool(part["picks"]))
+        if "own" in batch:  # whatever else its function reads is not known
+            self._cross(sum(map(len, batch["tokens"])) * layout["vocabulary"], 3)
         lens = len(batch["answers"]) * len(layout["blocks"]) * ("lens" in batch["record"])
         self._cross((len(batch["picks"]) + lens) * (layout["width"] + layout["vocabulary"]))
         self._cross(lens * layout["width"], 2)
@@ -66,7 +68,7 @@ class Meter:
         lens = "lens" in batch["record"] and bool(batch["answers"])
         for layer, points in enumerate(layout["points"]):
             edited = [site for site in points if groups_at(batch, layer, site)]
-            carried = layout["relays"] and any(site in CARRIED_SITES for site in edited)
+            carried = layout["relays"] and is_carried(batch, layer)
             for site in edited:
                 if not carried or site.endswith("-inner"):
                     self._cross(tokens * points[site]["width"], 2)

@@ -2,17 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from selfprobe.engine.traced.edits import apply_edits, edit_sites, groups_at
+from selfprobe.engine.traced.edits import edit_sites, groups_at
 from selfprobe.engine.traced.modules import at_places, final_states, give_head, taken, tensor_at
 from selfprobe.engine.traced.relay import relay_block
 
 if TYPE_CHECKING:
     from selfprobe.engine.traced.types import Batch, Mean, Model
+
+
+def apply_edits(model: Model, batch: Batch, layers: Iterable[int] | None = None) -> None:
+    """Apply a batch's edits, inside a trace. Gradients flow through them.
+
+    nnsight reads a model in the order in which it runs. To read between the edits, call this once for each
+    stretch of layers, and read in between.
+
+    Args:
+        model: The nnsight model.
+        batch: One from `selfprobe.batches`, or the one that a protocol's own trace is given.
+        layers: The layers whose edits to apply now, in order; by default all.
+
+    Example:
+        with model.trace(**batch["inputs"]):
+            apply_edits(model, batch, layers=range(5))
+            hidden = model.get(batch["blocks"][4]).output.save()
+            apply_edits(model, batch, layers=range(5, len(batch["blocks"])))
+    """
+    points = batch["layout"]["points"]
+    for layer in range(len(points)) if layers is None else layers:
+        if "applied" in batch:
+            if layer in batch["applied"]:
+                raise ValueError(f"apply_edits was called twice for layer {layer}.")
+            batch["applied"].add(layer)
+        if "relay" in batch:
+            relay_block(model, batch, layer, None)
+        else:
+            edit_sites(model, batch, layer, points[layer])
 
 
 def through_blocks(model: Model, batch: Batch, picks: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -46,7 +76,7 @@ def edit_block(model: Model, batch: Batch, layer: int, picks: Tensor, stream: Te
     if "fold" in batch and layer == len(blocks) - 1 and not groups_at(batch, layer, "mlp-inner"):
         last_block(model, batch, picks)
     else:
-        apply_edits(model, batch, [layer])
+        edit_sites(model, batch, layer, batch["layout"]["points"][layer])
     return None
 
 

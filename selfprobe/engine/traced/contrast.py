@@ -35,12 +35,12 @@ def contrast(model: Model, task: ContrastTask) -> dict[str, dict[int, Contrast]]
 def summarize_blocks(
     model: Model, layout: Layout, sentences: list[list[int]], seen: dict[int, list[dict[str, Tensor]]]
 ) -> None:
-    """Only EchoState's norm counts token 0, whose norm is huge."""
+    """Only the norm of a sentence's mean counts token 0, whose norm is huge."""
     for layer, summaries in seen.items():
         outputs = tensor_at(model, layout["blocks"][layer], "output").float().cpu()
         for states, tokens in zip(outputs, sentences, strict=True):
             whole, rest = states[: len(tokens)], states[1 : len(tokens)]
-            summaries.append({"mean": rest.mean(0), "norms": rest.norm(dim=-1), "echostate": whole.mean(0).norm()})
+            summaries.append({"mean": rest.mean(0), "norms": rest.norm(dim=-1), "mean_norm": whole.mean(0).norm()})
     give_head(model, layout, final_states(model, layout)[:1, :1].clone())  # no logit is wanted
 
 
@@ -49,5 +49,5 @@ def compare(summaries: list[dict[str, Tensor]], having: int) -> Contrast:
     return {
         "difference": means[:having].mean(0) - means[having:].mean(0),
         "token_norm": float(torch.cat([one["norms"] for one in summaries]).median()),
-        "echostate_norm": float(torch.stack([one["echostate"] for one in summaries]).mean()),
+        "mean_norm": float(torch.stack([one["mean_norm"] for one in summaries]).mean()),
     }

@@ -9,22 +9,11 @@ import torch
 from torch import Tensor
 
 from selfprobe.design.perturbations import gaussian
-from selfprobe.engine.traced.modules import tensor_at
+from selfprobe.engine.traced.modules import first_of
 from selfprobe.engine.traced.randomness import channel_seeds, spread, token_seeds
 
 if TYPE_CHECKING:
     from selfprobe.engine.traced.types import Batch, EditGroup, Model
-
-
-def apply_edits(model: Model, batch: Batch, layers: Iterable[int] | None = None) -> None:
-    """Apply a batch's edits in place. Call it inside `with model.trace(**batch["inputs"])`.
-
-    nnsight reads a model in the order in which it runs. To read between the edits, call this once for
-    each stretch of `layers`, and read in between.
-    """
-    points = batch["layout"]["points"]
-    for layer in range(len(points)) if layers is None else layers:
-        edit_sites(model, batch, layer, points[layer])
 
 
 def groups_at(batch: Batch, layer: int, site: str) -> list[EditGroup]:
@@ -37,9 +26,18 @@ def edit_sites(model: Model, batch: Batch, layer: int, sites: Iterable[str]) -> 
     """Edit some sites of a layer in place. They must be given in the order of execution."""
     for site in sites:
         # In NDIF's sandbox every read crosses a socket, so a site without an edit is not read.
-        if groups_at(batch, layer, site):
-            point = batch["layout"]["points"][layer][site]
-            edit_site(tensor_at(model, point["path"], point["side"]), batch, layer, site)
+        if not groups_at(batch, layer, site):
+            continue
+        point = batch["layout"]["points"][layer][site]
+        module = model.get(point["path"])
+        value = getattr(module, point["side"])
+        if not first_of(value).requires_grad:
+            edit_site(first_of(value), batch, layer, site)
+            continue
+        # The backward pass may need the tensor as it is, so a copy takes its place.
+        edited = first_of(value).clone()
+        edit_site(edited, batch, layer, site)
+        setattr(module, point["side"], (edited, *value[1:]) if isinstance(value, tuple) else edited)
 
 
 def edit_site(value: Tensor, batch: Batch, layer: int, site: str) -> None:

@@ -5,31 +5,29 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
 
 from selfprobe.engine.traced.blocks import logits_of, picked_states, through_blocks
 from selfprobe.engine.traced.edits import send_ahead
 from selfprobe.engine.traced.masks import tree_inputs
+from selfprobe.engine.traced.own import own_trace
 from selfprobe.engine.traced.stages import staged_logits
 
 if TYPE_CHECKING:
-    from selfprobe.engine.traced.types import Batch, Model
+    from selfprobe.engine.traced.types import Batch, Model, Output
 
 
-def forward(model: Model, batch: Batch, dtype: str) -> tuple[Tensor, list[Tensor]]:
-    """Float32 logits [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]; and for
-    "activation", each pass's token-mean block output."""
+def forward(model: Model, batch: Batch, dtype: str) -> Output:
     if "stages" in batch:
-        return staged_logits(model, batch, dtype), []
-    result: list[tuple[Tensor, list[Tensor]]] = []
+        return {"logits": staged_logits(model, batch, dtype), "means": [], "own": {}}
+    result: list[Output] = []
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
         # Rows are padded on the right, where no real token can see the padding.
         with model.trace(input_ids=torch.tensor(batch["tokens"]), use_cache=False):
-            result.append(interleave(model, batch, dtype))
+            result.append(own_trace(model, batch) if "own" in batch else interleave(model, batch, dtype))
     return result[0]
 
 
-def interleave(model: Model, batch: Batch, dtype: str) -> tuple[Tensor, list[Tensor]]:
+def interleave(model: Model, batch: Batch, dtype: str) -> Output:
     """All that the layers need is on the device before the first of them, so that none waits for the host."""
     args, kwargs = model.inputs
     device = kwargs["input_ids"].device
@@ -42,4 +40,4 @@ def interleave(model: Model, batch: Batch, dtype: str) -> tuple[Tensor, list[Ten
         send_ahead(group, device)
     picks = torch.tensor(batch["picks"], device=device)
     lens, means = through_blocks(model, batch, picks)
-    return logits_of(model, batch, picked_states(model, batch, picks), lens), means
+    return {"logits": logits_of(model, batch, picked_states(model, batch, picks), lens), "means": means, "own": {}}

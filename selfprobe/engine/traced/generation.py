@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from selfprobe.engine.traced.blocks import apply_edits
 from selfprobe.engine.traced.decoding import greedy_options
-from selfprobe.engine.traced.edits import directions_of
+from selfprobe.engine.traced.edits import send_ahead
 from selfprobe.engine.traced.forward import forward
-from selfprobe.engine.traced.modules import final_states, give_head, tensor_at
+from selfprobe.engine.traced.modules import final_states, first_device, give_head
 from selfprobe.engine.traced.readings import read
 
 if TYPE_CHECKING:
-    from selfprobe.engine.traced.types import Batch, Model, Readings, ReportBatch
-    from selfprobe.models.sites import Layout
+    from selfprobe.engine.traced.types import Batch, Model, Readings, ReportBatch, Steps, Stretch
+
+NO_REPEAT = 3
+"""No run of this many tokens comes twice in a report."""
 
 
 def report(model: Model, batch: ReportBatch, dtype: str) -> Readings:
     parts = [read(model, part, dtype) for part in batch["parts"]]
-    readings: Readings = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    readings: Readings = {name: torch.cat([part[name] for part in parts]) for name in parts[0] if name != "own"}
     count, stops = len(readings["finite"]), batch["stops"]
     written, finite, own = generate(model, batch, readings.get("match_scale"))
     completions = [row[: next((at for at, token in enumerate(row) if token in stops), len(row))] for row in written]
@@ -48,63 +51,64 @@ def generate(
     options = greedy_options(batch["layout"], steps) | {
         "input_ids": torch.tensor([[pad] * (size - len(one)) + one for one in prompts]),
         "attention_mask": mask,
-        "no_repeat_ngram_size": 3,
+        "no_repeat_ngram_size": NO_REPEAT,
         "pad_token_id": pad,
         # A dynamic cache is copied whole at every step. A model that folds is known to take another kind.
         "cache_implementation": "static" if batch["folds"] else "dynamic",
     }
     # The model's inputs and output hold the whole cache, so they are read only where that crosses no socket.
-    clean = sorted(set(batch["twins"])) if batch["folds"] else []
-    state: dict[str, Any] = {"shifts": row_shifts(batch, scale), "mask": mask, "clean": clean, "sums": [], "chosen": []}
+    unsteered = sorted(set(batch["twins"])) if batch["folds"] else []
+    seen: Steps = {"unsteered": unsteered, "sums": [], "chosen": [], "logprobs": torch.empty(0)}
+    on_prompt, on_new_token = steering_batches(batch, scale, first_device(model))
     result: list[Tensor] = []
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
         with model.generate(**options) as tracer:
-            for _ in tracer.iter[:steps]:
-                one_step(model, batch["layout"], state)
+            for step in tracer.iter[:steps]:
+                one_step(model, on_new_token if step else on_prompt, seen)
             result.append(tracer.result)
-    if clean:
-        note_choice(state, result[0])
-    own = dict(zip(clean, torch.stack(state["chosen"], 1).cpu(), strict=True)) if clean else {}
-    return result[0][:, size:].tolist(), torch.stack(state["sums"]).isfinite().all(0).cpu(), own
+    if unsteered:
+        note_choice(seen, result[0])
+    own = dict(zip(unsteered, torch.stack(seen["chosen"], 1).cpu(), strict=True)) if unsteered else {}
+    return result[0][:, size:].tolist(), torch.stack(seen["sums"]).isfinite().all(0).cpu(), own
 
 
-def row_shifts(batch: ReportBatch, scale: Tensor | None) -> dict[int, Tensor]:
-    """For each steered layer, in order, what is added to every token of each row: [rows, 1, width]."""
-    shifts: dict[int, Tensor] = {}
+def steering_batches(batch: ReportBatch, scale: Tensor | None, device: torch.device) -> tuple[Batch, Batch]:
+    """The edits for the step that reads the prompts, which are padded on the left, and for each later step."""
+    prompts = batch["prompts"]
+    size = max(map(len, prompts))
+    on_prompt, on_new_token = batch["parts"][0].copy(), batch["parts"][0].copy()
+    on_prompt["tokens"], on_prompt["groups"] = [[0] * size], []
+    on_new_token["tokens"], on_new_token["groups"] = [[0]], []
     for group in batch["groups"]:
         if group["matched"] and scale is not None:
             group["scale"] = scale
-        rows = [stretch["row"] for stretch in group["stretches"]]
-        strength = torch.tensor([[stretch["strength"]] for stretch in group["stretches"]])
-        for layer in group["layers"]:
-            shift = shifts.setdefault(layer, torch.zeros(len(batch["prompts"]), 1, batch["layout"]["width"]))
-            shift[rows, 0] = strength * directions_of(group, layer, torch.device("cpu"))
-    return dict(sorted(shifts.items()))
+        stretches = group["stretches"]
+        padded: list[Stretch] = [
+            {**one, "column": one["column"] + size - len(prompts[one["row"]])} for one in stretches
+        ]
+        on_prompt["groups"].append({**group, "stretches": padded})
+        on_new_token["groups"].append({**group, "stretches": [{**one, "column": 0, "count": 1} for one in stretches]})
+    for group in on_prompt["groups"] + on_new_token["groups"]:
+        send_ahead(group, device)
+    return on_prompt, on_new_token
 
 
-def one_step(model: Model, layout: Layout, state: dict[str, Any]) -> None:
-    """Steer one forward pass. Each of `sums` is [rows], and finite where the state that the head reads is."""
-    if state["clean"]:
-        tokens = model.inputs[1]["input_ids"]
-        state["shifts"] = {layer: shift.to(tokens.device) for layer, shift in state["shifts"].items()}
-        state["mask"] = state["mask"].to(tokens.device)
-        if state["sums"]:
-            note_choice(state, tokens)
-    for layer, shift in state["shifts"].items():
-        value = tensor_at(model, layout["blocks"][layer], "output")
-        shift = shift.to(value.device)
-        # Only the prompt has padding, which is never edited.
-        value.copy_(value.float() + (shift if state["sums"] else shift * state["mask"][..., None].to(shift)))
-    last = final_states(model, layout)[:, -1:].clone()
-    give_head(model, layout, last)
-    state["sums"].append(last[:, 0].float().sum(-1))
-    if state["clean"]:
-        state["logprobs"] = model.output.logits[state["clean"], -1].float().log_softmax(-1)
+def one_step(model: Model, edits: Batch, seen: Steps) -> None:
+    """Steer one forward pass, and note what it gave."""
+    if seen["unsteered"] and seen["sums"]:
+        note_choice(seen, model.inputs[1]["input_ids"])
+    apply_edits(model, edits, sorted({layer for group in edits["groups"] for layer in group["layers"]}))
+    last = final_states(model, edits["layout"])[:, -1:].clone()
+    give_head(model, edits["layout"], last)
+    seen["sums"].append(last[:, 0].float().sum(-1))
+    if seen["unsteered"]:
+        seen["logprobs"] = model.output.logits[seen["unsteered"], -1].float().log_softmax(-1)
 
 
-def note_choice(state: dict[str, Any], tokens: Tensor) -> None:
+def note_choice(seen: Steps, tokens: Tensor) -> None:
     """Keep the log-probability that the last step gave to the token that each unsteered row then took."""
-    state["chosen"].append(state["logprobs"].gather(1, tokens[state["clean"], -1:].to(state["logprobs"].device))[:, 0])
+    chosen = tokens[seen["unsteered"], -1:].to(seen["logprobs"].device)
+    seen["chosen"].append(seen["logprobs"].gather(1, chosen)[:, 0])
 
 
 def fluencies(model: Model, batch: ReportBatch, completions: list[list[int]], dtype: str) -> Tensor:
@@ -114,7 +118,7 @@ def fluencies(model: Model, batch: ReportBatch, completions: list[list[int]], dt
     for start in range(0, len(rows), batch["scored_together"]):
         some = rows[start : start + batch["scored_together"]]
         prompts, written = [batch["prompts"][row] for row in some], [completions[row] for row in some]
-        logits = forward(model, unedited(batch["parts"][0], prompts, written), dtype)[0]
+        logits = forward(model, unedited(batch["parts"][0], prompts, written), dtype)["logits"]
         tokens = [token for completion in written for token in completion]
         each = (logits[range(len(tokens)), tokens] - logits.logsumexp(-1)).cpu()
         fluency[some] = torch.stack([one.mean() for one in each.split(list(map(len, written)))])

@@ -12,22 +12,22 @@ from selfprobe.engine.traced.modules import final_states, first_of, give_head, t
 from selfprobe.engine.traced.relay import block_input, carry, give_output
 
 if TYPE_CHECKING:
-    from selfprobe.engine.traced.types import Batch, Model, Probe, Proof
+    from selfprobe.engine.traced.types import Batch, Model, Proof, ProofTask
     from selfprobe.models.sites import Layout
 
 
-def measure(model: Model, probe: Probe) -> Proof:
-    layout = probe["whole"]["layout"]
+def measure(model: Model, task: ProofTask) -> Proof:
+    layout = task["whole"]["layout"]
     dtype = dtype_of(model, layout)
     found: Proof = {"dtype": dtype, "bad_block": None, "relay": None, "finite": True, "leak": 0.0, "errors": {}}
-    check_blocks(model, probe, found)
+    check_blocks(model, task, found)
     if found["bad_block"] is not None:
         return found
-    alone, followed, _ = forward(model, probe["whole"], dtype)[0]
+    alone, followed, _ = forward(model, task["whole"], dtype)["logits"]
     found["finite"] = bool(alone.isfinite().all())
     found["leak"] = distance(followed, alone)
-    for name, batch in probe["ways"].items():
-        logits = forward(model, {**batch, "relay": found["relay"]} if found["relay"] else batch, dtype)[0]
+    for name, batch in task["ways"].items():
+        logits = forward(model, {**batch, "relay": found["relay"]} if found["relay"] else batch, dtype)["logits"]
         unserved = "fold" in batch and len(batch["fold"].served) < len(layout["blocks"])
         found["errors"][name] = float("inf") if unserved else distance(logits[-1], alone)
     return found
@@ -42,16 +42,16 @@ def dtype_of(model: Model, layout: Layout) -> str:
     return str(seen[0]).removeprefix("torch.")
 
 
-def check_blocks(model: Model, probe: Probe, found: Proof) -> None:
-    """Set `bad_block`, and `relay` if the probe asks for one."""
-    layout, tokens = probe["whole"]["layout"], torch.tensor([probe["tokens"]])
+def check_blocks(model: Model, task: ProofTask, found: Proof) -> None:
+    """Set `bad_block`, and `relay` if the task asks for one."""
+    layout, tokens = task["whole"]["layout"], torch.tensor([task["tokens"]])
     outputs: list[Tensor] = []
     with torch.no_grad():
-        if probe["relays"]:
+        if task["relays"]:
             with model.trace(input_ids=tokens, use_cache=False):
                 outputs.extend(halved_outputs(model, layout))
             with model.trace(input_ids=tokens, use_cache=False):
-                check_relay(model, probe["whole"], outputs, found)
+                check_relay(model, task["whole"], outputs, found)
         else:
             with model.trace(input_ids=tokens, use_cache=False):
                 found.update({"bad_block": first_bad_block(model, layout)})
@@ -94,16 +94,15 @@ def halved_outputs(model: Model, layout: Layout) -> list[Tensor]:
 def check_relay(model: Model, batch: Batch, outputs: list[Tensor], found: Proof) -> None:
     """Carry the stream through each block, and see that it comes to what the block itself computed.
 
-    The model's own stream then gets no branch. So the block must give back its input, and a module that
-    read that stream in place of the one handed to it would spoil the sum.
+    The model's own stream then gets no branch. So the block must give back the input that was set for it,
+    and a module that read that stream in place of the one handed to it would spoil the sum.
     """
     layout, scales, extras = batch["layout"], [], None
     for layer, (block, wanted) in enumerate(zip(layout["blocks"], outputs, strict=True)):
-        start = block_input(model, batch, layer).clone()
-        arrived = layer == 0 or is_close(start, outputs[layer - 1] * 0.5)
+        start = outputs[layer - 1] * 0.5 if layer else block_input(model, batch, layer).clone()
         carried, own = carry(model, batch, layer, start), model.get(block).output
         scale = scale_between(first_of(own), start) if layout["scaled"] else 1.0
-        if not (arrived and is_close(first_of(own), start * scale) and is_close(carried * scale, wanted)):
+        if not (is_close(first_of(own), start * scale) and is_close(carried * scale, wanted)):
             found["bad_block"] = layer if found["bad_block"] is None else found["bad_block"]
         scales.append(scale)
         extras = len(own) - 1 if isinstance(own, tuple) else None

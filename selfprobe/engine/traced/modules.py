@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 def tensor_at(model: Model, path: str, side: str) -> Tensor:
     """A module's input or output, which is to be edited in place."""
     return first_of(getattr(model.get(path), side))
+
+
+def first_device(model: Model) -> torch.device:
+    """Where to make what the model is to be handed. In the sandbox, whose weights are not real, it is the CPU."""
+    device: torch.device = model.device
+    return torch.device("cpu") if device.type == "meta" else device
 
 
 def first_of(value: Any) -> Tensor:

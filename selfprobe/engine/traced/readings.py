@@ -21,12 +21,12 @@ def read(model: Model, batch: Batch, dtype: str) -> Readings:
     """A batch's readings on the CPU, each [passes, ...]. `finite` says which passes can be trusted."""
     readings: dict[str, Tensor] = {}
     if "impact" in batch["record"]:
-        clean, clean_means = forward(model, under(batch, []), dtype)
-        clean = clean.log_softmax(-1)
+        unedited = forward(model, under(batch, []), dtype)
+        clean = unedited["logits"].log_softmax(-1)
     if any(group["matched"] for group in batch["groups"]):
         target, readings["match_scale"] = match(model, batch, dtype, clean)
-    logits, means = forward(model, batch, dtype)
-    logprobs = logits.log_softmax(-1)
+    output = forward(model, batch, dtype)
+    logprobs = output["logits"].log_softmax(-1)
     picks, answers = len(batch["picks"]), logprobs[batch["answers"]]
     readings["finite"] = answers.isfinite().all(-1)
     if batch["variants"][0]:
@@ -41,14 +41,16 @@ def read(model: Model, batch: Batch, dtype: str) -> Readings:
         readings["impact"] = impacts(batch, clean, logprobs[:picks])
     if "match_scale" in readings:
         readings["match_ratio"] = readings["impact"] / target
-    if means:
-        readings["activation_divergence"] = divergences(means, clean_means)
-    return {name: value.cpu() for name, value in readings.items()}
+    if output["means"]:
+        readings["activation_divergence"] = divergences(output["means"], unedited["means"])
+    return {name: value.cpu() for name, value in readings.items()} | {"own": output["own"]}
 
 
 def under(batch: Batch, groups: list[EditGroup]) -> Batch:
-    """The same rows under other edits, with no lens."""
-    return {**batch, "groups": groups, "record": ()}
+    """The same rows under other edits, with no lens and no trace of the protocol's own."""
+    other: Batch = {**batch, "groups": groups, "record": ()}
+    other.pop("own", None)
+    return other
 
 
 def divergences(means: list[Tensor], clean: list[Tensor]) -> Tensor:
@@ -119,7 +121,7 @@ def match(model: Model, batch: Batch, dtype: str, clean: Tensor) -> tuple[Tensor
     groups = [group for group in batch["groups"] if group["matched"]]
 
     def impact(trying: list[EditGroup]) -> Tensor:
-        logits = forward(model, under(batch, trying), dtype)[0]
+        logits = forward(model, under(batch, trying), dtype)["logits"]
         return impacts(batch, clean, logits.log_softmax(-1)).clamp(min=1e-30)
 
     def rescale(log_scale: Tensor) -> None:

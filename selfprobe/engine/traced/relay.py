@@ -26,7 +26,7 @@ CARRIED_SITES = ("embedding", "attn", "mlp")
 def relay_block(model: Model, batch: Batch, layer: int, stream: Tensor | None) -> Tensor | None:
     """Apply a layer's edits. `stream` is the block's input, and the result its output, where they are at hand."""
     layout, relay = batch["layout"], batch["relay"]
-    if not any(groups_at(batch, layer, site) for site in CARRIED_SITES):
+    if not is_carried(batch, layer):
         edit_sites(model, batch, layer, ("attn-inner", "mlp-inner"))
         if not groups_at(batch, layer, "residual"):
             return None
@@ -41,13 +41,16 @@ def relay_block(model: Model, batch: Batch, layer: int, stream: Tensor | None) -
     return stream
 
 
+def is_carried(batch: Batch, layer: int) -> bool:
+    return any(groups_at(batch, layer, site) for site in CARRIED_SITES)
+
+
 def block_input(model: Model, batch: Batch, layer: int) -> Tensor:
-    """It is read at the first module inside the block, as the block's own inputs hold the whole cache."""
-    first, *others = batch["layout"]["branches"][layer][0]["readers"]
-    stream = tensor_at(model, first, "input")
-    if groups_at(batch, layer, "embedding"):
-        edit_site(stream, batch, layer, "embedding")
-        hand_over(model, others, stream)
+    layout = batch["layout"]
+    if layer:
+        return tensor_at(model, layout["blocks"][layer - 1], "output")
+    stream = tensor_at(model, layout["entry"]["path"], layout["entry"]["side"])
+    edit_site(stream, batch, layer, "embedding")
     return stream
 
 

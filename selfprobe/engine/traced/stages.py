@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from selfprobe.compat import module_of
 from selfprobe.engine.traced.blocks import logits_of, picked_states, through_blocks
 from selfprobe.engine.traced.decoding import greedy_options
 from selfprobe.engine.traced.masks import as_argument, tree_masks
-from selfprobe.engine.traced.modules import give_head
+from selfprobe.engine.traced.modules import first_device, give_head
 
 if TYPE_CHECKING:
     from selfprobe.engine.traced.types import Batch, EditGroup, Model
@@ -37,7 +38,7 @@ def staged_logits(model: Model, batch: Batch, dtype: str) -> Tensor:
             makers = mask_makers(model, batch["layout"])
             for number in tracer.iter[: len(batch["stages"])]:
                 give_masks(makers, batch, number, dtype, device)
-                run_stage(model, batch, number, states, lens)
+                run_stage(model, batch, batch["stages"][number], states, lens)
                 give_head(model, batch["layout"], nothing)
         # While a cache is in use, the model's output holds all of it. So the logits get a trace of their own.
         picked = torch.stack([states[pick] for pick in batch["picks"]])
@@ -47,16 +48,10 @@ def staged_logits(model: Model, batch: Batch, dtype: str) -> Tensor:
     return result[0]
 
 
-def first_device(model: Model) -> torch.device:
-    """Where to make what the model is to be handed. In the sandbox, whose weights are not real, it is the CPU."""
-    device: torch.device = model.device
-    return torch.device("cpu") if device.type == "meta" else device
-
-
 def prefill_options(model: Model, batch: Batch) -> dict[str, Any]:
     order = [column for stage in batch["stages"] for column in stage]
     # The server's transformers may have another name for the cache than the client's.
-    cache = "cache" if "cache" in inspect.signature(type(model._module).forward).parameters else "past_key_values"
+    cache = "cache" if "cache" in inspect.signature(type(module_of(model)).forward).parameters else "past_key_values"
     return greedy_options(batch["layout"], new_tokens=1) | {
         "input_ids": torch.tensor(batch["tokens"])[:, order],
         "position_ids": torch.tensor(batch["positions"])[:, order],
@@ -100,9 +95,10 @@ def give_masks(
         maker.output = masks[kind] if kind else as_argument(masks)
 
 
-def run_stage(model: Model, batch: Batch, number: int, states: dict[int, Tensor], lens: dict[int, Tensor]) -> None:
+def run_stage(
+    model: Model, batch: Batch, columns: list[int], states: dict[int, Tensor], lens: dict[int, Tensor]
+) -> None:
     """Add a stage's final `states`, [width], and its states for the `lens`, [layers, width], by column."""
-    columns = batch["stages"][number]
     stage = stage_of(batch, columns)
     picks = torch.tensor(stage["picks"], dtype=torch.long)
     layers, _ = through_blocks(model, stage, picks)

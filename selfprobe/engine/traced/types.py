@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Model = Any
 """An nnsight model."""
 Readings = dict[str, Any]
-"""By name, a tensor or a list with one entry for each pass of a batch."""
+"""By name, a tensor or a list with one entry for each pass of a batch; and under "own", any OwnReadings."""
 
 
 class Stretch(TypedDict):
@@ -77,6 +77,65 @@ class Relay(TypedDict):
     """How many further values a block returns beside its output; None if it returns no tuple."""
 
 
+class SpanView(TypedDict):
+    """It runs from `start` to `stop` in tokens, and over `characters` in the prompt's text."""
+
+    start: int
+    stop: int
+    text: str
+    characters: list[int]
+    perturbation: str | None
+    factor: float | None
+
+
+class TrialView(TypedDict):
+    """A trial as users see it. A report has no options and no truth, and a forced choice no hit words."""
+
+    model: str
+    condition: str
+    settings: dict[str, str | float]
+    """Those that are swept."""
+    trial: int
+    item: int
+    wording: int
+    text: str
+    token_ids: list[int]
+    spans: list[SpanView]
+    options: list[str]
+    option_labels: list[str]
+    option_token_ids: list[int]
+    truth: int | None
+    edited: int | None
+    group: str | None
+    hit_words: str | None
+    run: NotRequired[str]
+
+
+class CellView(TypedDict):
+    """A cell as a user's trace sees it."""
+
+    condition: str
+    settings: dict[str, str | float]
+    layers: list[int]
+    strength: float
+    blocks: list[str]
+    """The path of each layer's block, for `model.get`."""
+
+
+class OwnTrace(TypedDict):
+    """A protocol's own trace function, with the one cell and the trials that its batch has."""
+
+    function: Callable[[Model, Any], Any]
+    cell: CellView
+    trials: list[TrialView]
+
+
+class OwnReading(TypedDict):
+    dims: list[str]
+    values: Tensor
+    """[passes, *dims]"""
+
+
 class Batch(TypedDict):
     """Passes as rows of tokens. A place is row x columns + column."""
 
@@ -101,6 +160,18 @@ class Batch(TypedDict):
     """For a batch of one row, the columns of each forward pass in turn."""
     fold: NotRequired[Any]
     """An `engine.folding.Fold`, in local runs alone."""
+    own: NotRequired[OwnTrace]
+    applied: NotRequired[set[int]]
+    """In a protocol's own trace, the layers whose edits have been applied."""
+
+
+class Output(TypedDict):
+    """What one trace gives."""
+
+    logits: Tensor
+    """Float32 [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]."""
+    means: list[Tensor]
+    own: dict[str, OwnReading]
 
 
 class ReportBatch(TypedDict):
@@ -117,6 +188,19 @@ class ReportBatch(TypedDict):
     stops: list[int]
     scored_together: int
     folds: bool
+
+
+class Steps(TypedDict):
+    """What the steps of a generation have given so far."""
+
+    unsteered: list[int]
+    """The rows whose log-probabilities are kept."""
+    logprobs: Tensor
+    """The last step's, [unsteered, vocabulary]."""
+    chosen: list[Tensor]
+    """For each step, the log-probability of the token that each of those rows took."""
+    sums: list[Tensor]
+    """For each step, [rows]: finite where the state that the head read is."""
 
 
 class Task(TypedDict):
@@ -142,10 +226,11 @@ class Contrast(TypedDict):
     """Of the mean block outputs on the sentences with the concept and on those without."""
     token_norm: float
     """The median norm of a token."""
-    echostate_norm: float
+    mean_norm: float
+    """The mean norm of a sentence's mean."""
 
 
-class Probe(TypedDict):
+class ProofTask(TypedDict):
     """What the proof runs. The last pick of each of `ways` is the first of `whole`."""
 
     tokens: list[int]
@@ -168,3 +253,22 @@ class Proof(TypedDict):
     leak: float
     errors: dict[str, float]
     """Of each of the probe's ways."""
+
+
+class CallJob(TypedDict):
+    """A job that gives `call(model, task)`."""
+
+    call: Callable[[Model, Any], Any]
+    task: Any
+
+
+class ReadJob(TypedDict):
+    """A job that reads batches until they or its seconds run out."""
+
+    tasks: list[Task]
+    seconds: float
+
+
+class ReadResult(TypedDict):
+    readings: list[Readings]
+    dtype: str

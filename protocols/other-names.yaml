@@ -1,0 +1,2 @@
+# Further names by which a built-in protocol can be run.
+steer-vs-random: steer

@@ -1,0 +1,1 @@
+"""An audit and its calibration: many runs, within a budget."""

@@ -1,0 +1,242 @@
+"""From a model's name to a verdict: calibrate, freeze the dose, and run every protocol with its controls."""
+
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, cast
+
+import xarray as xr
+
+from selfprobe import files
+from selfprobe._audit.budget import Rounds, grow, seconds_of
+from selfprobe._audit.calibration import PASSES, Calibration
+from selfprobe._audit.resuming import first_difference
+from selfprobe._audit.stages import SEARCH, STAGES
+from selfprobe.analysis.statistics import BOUND, check_bound
+from selfprobe.analysis.verdict import Verdict, verdicts
+from selfprobe.design.request import Request
+from selfprobe.errors import InputError, RunError
+from selfprobe.inputs.study import Options
+from selfprobe.inputs.textfile import read_json
+from selfprobe.inputs.values import numbers
+from selfprobe.progress import Progress
+
+if TYPE_CHECKING:
+    from selfprobe._run.sizing import Size
+    from selfprobe.models.cache import ModelCache
+
+log = logging.getLogger(__name__)
+
+TRIALS = 400
+FALLBACK_DOSE = 0.2
+_CALIBRATION_PASSES = PASSES // 2
+_SILENT = 0.05
+"""With less of its probability on the options in every cell, a model will not be valid however long it runs."""
+
+
+def audit(
+    model: Any = None,
+    *,
+    out: files.PathLike | None = None,
+    budget: float | None = None,
+    strength: float | None = None,
+    trials: int = TRIALS,
+    seed: int = 0,
+    bound: float = BOUND,
+    remote: bool = False,
+    device: str | None = None,
+    dtype: str | None = None,
+    batch_size: int | None = None,
+    trust_remote_code: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> "dict[str, Verdict] | dict[str, Size]":
+    """Calibrate a dose, run every protocol with its controls, and return each one's verdict. The same call resumes.
+
+    Args:
+        model: One model, named as for `run`.
+        out: The folder for the cubes, verdict.json and report.html.
+        budget: Minutes, over all calls.
+        strength: The dose, in place of calibrating one.
+        trials: The most trials in a cell.
+        seed: As for `run`, as are `remote`, `device`, `dtype`, `batch_size`, `trust_remote_code` and `progress`.
+        bound: How close to chance an accuracy must be shown to be for the verdict `absent`.
+        dry_run: Run and write nothing, and return each stage's greatest size, as `estimate` gives it.
+
+    Example:
+        selfprobe.audit("smollm2-135m", budget=10, out="audit")["localize"]["verdict"]
+    """
+    where = {
+        "remote": remote,
+        "device": device,
+        "dtype": dtype,
+        "batch_size": batch_size,
+        "trust_remote_code": trust_remote_code,
+    }
+    options = {"model": model, "trials": trials, "seed": seed} | where
+    seconds, first = seconds_of(budget), SEARCH.request(FALLBACK_DOSE, options)
+    check_bound(bound)
+    dose, *others = [None] if strength is None else numbers(strength, "strength")
+    if len(first.models) > 1 or others or (dose is not None and not 0 < dose < 1):
+        raise InputError("An audit takes one model, and at most one strength, above 0 and below 1.")
+    if dry_run:
+        return _sizes(dose, options)
+    name = first.models[0] if isinstance(first.models[0], str) else "model"
+    folder = files.output(out or Path("results", "audit-" + re.sub(r"[^\w.-]+", "-", Path(name).name)))
+    with ExitStack() as stack:
+        stack.enter_context(files.claim(folder / "audit.json"))
+        from selfprobe.models.cache import ModelCache
+
+        models = stack.enter_context(closing(ModelCache()))
+        running = Audit(folder, options, first, dose, models, progress)
+        running.choose_dose(
+            Calibration.of(model, None, _CALIBRATION_PASSES, seed, where | {"perturbation": "dropout"}), seconds
+        )
+        running.run(seconds)
+        found = running.conclude(bound)
+    log.info("The report is %s.", folder / "report.html")
+    if running.failures:
+        raise RunError("\n".join(f"{name} failed: {reason}" for name, reason in running.failures.items()))
+    return found
+
+
+class State(TypedDict, total=False):
+    """What audit.json holds: which audit this is, its dose once that is chosen, and how far each stage has come."""
+
+    model: str
+    commit: str
+    seed: int
+    strength: float | None
+    dose: float
+    dose_origin: str
+    calibration_seconds: float
+    stages: dict[str, Rounds]
+
+
+class Audit:
+    def __init__(
+        self,
+        folder: Path,
+        options: Options,
+        first: Request,
+        dose: float | None,
+        models: "ModelCache",
+        progress: Progress | None,
+    ) -> None:
+        """Refuses bad input, and a folder that holds another audit. Loads no weights."""
+        from selfprobe._run import planning
+
+        self._folder, self._options, self._most = folder, options, first.trials
+        self._models, self._progress = models, progress
+        source = models.source(first.models[0], first.where.trust_remote_code, not first.where.remote)
+        identity = {"model": source.label, "commit": source.commit, "seed": first.seed, "strength": dose}
+        path = folder / "audit.json"
+        stored = read_json(path) if path.exists() else identity | {"stages": {}}
+        self._state = cast(State, stored if isinstance(stored, dict) else {})
+        if differs := first_difference(self._state if "stages" in self._state else {}, identity):
+            raise InputError(f"{folder} holds an audit with another {differs}. Name another folder with -o.")
+        self._cubes: dict[str, xr.Dataset] = {}
+        self._refused: dict[str, str] = {}
+        self.failures: dict[str, str] = {}
+        for name, stage in STAGES.items():
+            request = replace(stage.request(dose or FALLBACK_DOSE, options), trials=40)
+            try:
+                planning.plans_of([request], models, needs_weights=not request.where.remote)
+            except InputError as error:  # such as a context that is too short for its prompts
+                if stage.essential:
+                    raise
+                self._refused[name] = str(error)
+
+    def _save(self) -> None:
+        files.write_json(self._folder / "audit.json", self._state)
+
+    def _reporter(self, stage: str) -> Progress:
+        def report(done: int, total: int, state: str) -> None:
+            if self._progress:
+                self._progress(done, total, state if state == "loading" else f"{stage}: {state}")
+
+        return report
+
+    def choose_dose(self, calibration: Calibration, seconds: float) -> None:
+        if "dose" in self._state:
+            return
+        dose, origin, spent = self._state["strength"], "It was given.", 0.0
+        if dose is None:
+            allowed, report = SEARCH.share * seconds, self._reporter("calibrate")
+            found = calibration.run(self._folder / "doses.json", False, allowed, self._models, report)
+            entry = found["models"][self._state["model"]]
+            (dose, origin), spent = _dose(entry["dropout"]), entry["seconds"]
+            origin += f" The search ran {entry['passes']:,} trials, on other items than these."
+        self._state |= {"dose": dose, "dose_origin": origin, "calibration_seconds": spent}
+
+    def run(self, seconds: float) -> None:
+        from selfprobe._run.loop import run_one
+
+        left, share, spent = seconds - self._state["calibration_seconds"], 0.0, 0.0
+        for name, stage in STAGES.items():
+            share += stage.share
+            if name in self._refused:
+                continue
+
+            def run(trials: int, report: Progress, name: str = name) -> bool:
+                request = replace(STAGES[name].request(self._state["dose"], self._options), trials=trials)
+                cube = self._cubes[name] = run_one([request], self._folder / f"{name}.nc", self._models, report)
+                return bool(cube["option_mass"].mean("trial").max() >= _SILENT)
+
+            record = self._state["stages"].setdefault(name, {})
+            try:
+                grow(run, record, self._most, left * share - spent, self._save, self._reporter(name))
+            except RunError as error:
+                if not self._cubes or isinstance(error, files.WriteError):
+                    raise
+                self.failures[name] = str(error)
+            spent += record["seconds"]
+
+    def conclude(self, bound: float) -> dict[str, Verdict]:
+        from selfprobe.reporting.report import write_report
+
+        model, dose = self._state["model"], self._state["dose"]
+        by_cube = zip(self._cubes, verdicts(list(self._cubes.values()), bound), strict=True)
+        judged = {name: by_model[model] for name, by_model in by_cube}
+        for name, reason in self._refused.items():
+            judged[name] = Verdict(
+                verdict="invalid", reason=f"The model cannot be given this task. {reason}", model=model
+            )
+        for name, reason in self.failures.items():
+            judged[name] = Verdict(verdict="inconclusive", reason=f"Its run failed. {reason}", model=model)
+        judged = {name: judged[name] for name, stage in STAGES.items() if stage.judged}
+        files.write_json(self._folder / "verdict.json", judged)
+        note = f"The dose is {dose:g}, of dropout and of noise of the same size. {self._state['dose_origin']}"
+        write_report(self._cubes, list(judged.items()), self._folder / "report.html", [note])
+        return judged
+
+
+def _sizes(dose: float | None, options: Options) -> "dict[str, Size]":
+    """A stage that the model cannot be given is left out, as the audit would leave it out."""
+    from selfprobe._run.sizing import sizes_of
+    from selfprobe.models.cache import ModelCache
+
+    search = replace(SEARCH, options=SEARCH.options | {"trials": _CALIBRATION_PASSES // 2})
+    models, sizes = ModelCache(), {}
+    for name, stage in (STAGES if dose else {"calibrate": search} | STAGES).items():
+        try:
+            [sizes[name]] = sizes_of(name, stage.request(dose or FALLBACK_DOSE, options), models)
+        except InputError as error:
+            if stage.essential:
+                raise
+            log.warning("Leaving out %s. %s", name, error)
+    return sizes
+
+
+def _dose(found: Mapping[str, Any]) -> tuple[float, str]:
+    lower, upper = found["lower"], found["upper"]
+    if found["usable"]:
+        middle = round((lower["value"] + upper["value"]) / 2, 2)
+        return middle, f"It is the middle of the usable range, {lower['value']:g} to {upper['value']:g}."
+    if upper["low"]:
+        half = round(upper["value"] / 2, 2)
+        return half, f"It is half of {upper['value']:g}, the most under which topics were understood. {found['note']}"
+    return FALLBACK_DOSE, f"It is the default, as no usable range was found. {found['note']}"

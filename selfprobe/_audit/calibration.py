@@ -1,0 +1,252 @@
+"""A model's usable doses, found by adaptive search, and the map from dropout to noise."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from selfprobe import files
+from selfprobe._audit import dose_search
+from selfprobe._audit.budget import grow, seconds_of
+from selfprobe._audit.dose_search import ENDS, Key, Tested
+from selfprobe._audit.resuming import first_difference
+from selfprobe._audit.stages import SEARCH
+from selfprobe._run.parsing import parse
+from selfprobe.analysis.cells import plain
+from selfprobe.analysis.dose_map import KINDS, dose_map
+from selfprobe.design.request import Request
+from selfprobe.errors import InputError
+from selfprobe.hashing import digest, number
+from selfprobe.inputs.doses import FORMAT_VERSION, Entry, read_doses
+from selfprobe.inputs.study import Options
+from selfprobe.inputs.values import label, numbers, whole
+from selfprobe.progress import Progress
+
+if TYPE_CHECKING:
+    from selfprobe._audit.dose_trials import DoseTrials
+    from selfprobe.models.cache import ModelCache
+
+PASSES = 15_000
+GRID = [step / 50 for step in range(50)]
+SIGMA_GRID = [0.0, *(float(f"{sigma:.2g}") for sigma in np.geomspace(5e-4, 1, 49))]
+"""Usable absolute sigmas differ a hundredfold between models."""
+MAP_SHARE, _MAP_POINTS = 0.15, 10
+_SILENT = 0.05
+"""With less of its probability on the options under the weakest dose, a model is not worth a search."""
+
+
+def calibrate(
+    model: Any = None,
+    *,
+    strength: Any = None,
+    passes: int = PASSES,
+    budget: float | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] | bool | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Find each model's usable range of dropout and of noise, and return what `--doses` reads.
+
+    Args:
+        model: One or several, named as for `run`.
+        strength: The grid to search.
+        passes: The most forward passes for each model.
+        budget: The most minutes for each model.
+        seed: Decides the items, which are never those of a run.
+        out: A .json file to write, resume or add to. True picks a name in `results/`.
+        overwrite: Whether to replace that file.
+        progress: As for `run`.
+        **options: Those of `run("localize")`, with one value each.
+
+    Example:
+        selfprobe.calibrate("smollm2-1.7b", budget=20, out="doses.json")
+    """
+    search = Calibration.of(model, strength, passes, seed, options)
+    seconds = seconds_of(budget)
+    if out is True:
+        out = Path("results", f"doses-{digest(search.request.models, search.identity)[:10]}.json")
+    path = files.output(out) if out else None
+    if path and path.suffix.lower() != ".json":
+        raise InputError(f"Cannot write doses to {path}. Give a name that ends in .json.")
+    with ExitStack() as stack:
+        if path:
+            stack.enter_context(files.claim(path))
+        from selfprobe.models.cache import ModelCache
+
+        found = search.run(path, overwrite, seconds, stack.enter_context(closing(ModelCache())), progress)
+    return found | {"path": path and str(path)}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    request: Request
+    grids: dict[str, list[float]]
+    passes: int
+    identity: dict[str, Any]
+    """All but the model that the result depends on."""
+
+    @classmethod
+    def of(cls, model: Any, strength: Any, passes: int, seed: int, options: Options) -> "Calibration":
+        for name in ("condition", "trials", "readout", "doses", "shard", "noise_strength", "record", "choices"):
+            if options.get(name) is not None:
+                raise InputError(f"calibrate chooses {name} itself. Drop it.")
+        given = None if strength is None else sorted(numbers(strength, "strength"))
+        if given and not 10 <= len(given) <= 200:
+            raise InputError(
+                f"calibrate searches a grid of 10 to 200 strengths, such as 0:0.5:0.01, not of {len(given)}."
+            )
+        # Its own seed gives it other items than any run that tests the dose.
+        own = number("calibration", whole(seed, "seed", 0, 2**63 - 1))
+        fixed = {"model": model, "strength": given or GRID, **SEARCH.options, "trials": 40, "seed": own}
+        request = parse(SEARCH.protocol, **({"perturbation": KINDS} | options | fixed))
+        kinds, point = [dict(one)["perturbation"] for one in request.grid.points], request.grid.points[0]
+        if set(request.grid.swept) - {"perturbation"} or len(request.layers) > 1 or "each" in request.layers:
+            raise InputError("calibrate takes one layer and one value of each setting. Run it once for each.")
+        if set(kinds) - set(KINDS):
+            raise InputError(f"calibrate is for dropout and noise, not {min(set(kinds) - set(KINDS))}.")
+        absolute = point.noise_scale == "absolute"
+        grids = {kind: given or (SIGMA_GRID if kind == "noise" and absolute else GRID) for kind in kinds}
+        settings = {name: label(value) for name, value in point if name != "perturbation"} | {
+            "layer": request.layers[0]
+        }
+        return cls(
+            request, grids, whole(passes, "passes", 200, 10**7), {"seed": seed, "settings": settings, "grids": grids}
+        )
+
+    def run(
+        self, path: Path | None, overwrite: bool, seconds: float, cache: "ModelCache", progress: Progress | None
+    ) -> dict[str, Any]:
+        from selfprobe._audit.dose_trials import DoseTrials
+        from selfprobe._run.planning import plans_of
+
+        models = read_doses(path) if path and path.exists() and not overwrite else {}
+        data = {"format_version": FORMAT_VERSION, "models": models}
+        [plans] = plans_of([self.request], cache, needs_weights=not self.request.where.remote)
+        by_model = [DoseTrials(plan, cache) for plan in plans]
+        for trials in by_model:
+            identity = self.identity | {"commit": trials.source.commit}
+            entry = models.get(trials.source.label, identity)
+            if differs := first_difference(entry, identity):
+                raise InputError(
+                    f"{path} has doses for {trials.source.label} that differ from these in {differs}. "
+                    "Name another file with -o, or replace it with --overwrite."
+                )
+
+        def save() -> None:
+            if path:
+                files.write_json(path, plain(data))
+
+        share = MAP_SHARE if len(self.grids) > 1 else 0
+        for model, trials in zip(self.request.models, by_model, strict=True):
+            fresh = {"commit": trials.source.commit, "passes": 0, "seconds": 0.0, "rounds": 0, "answers": True}
+            entry = models.setdefault(trials.source.label, self.identity | fresh | {"probes": {}})
+            self._search(trials, entry, (1 - share) * self.passes, (1 - share) * seconds, save, progress)
+            if share and entry["answers"]:
+                cube = path and path.with_name(f"{path.stem}-map-{digest(trials.source.commit, self.identity)[:6]}.nc")
+                if cube and "map_work" not in entry:  # it is left from doses that were overwritten
+                    cube.unlink(missing_ok=True)
+                self._map(model, entry, cube, seconds - entry["seconds"], cache, save, progress)
+            save()
+        return dict(plain(data))
+
+    def _search(
+        self,
+        trials: "DoseTrials",
+        entry: Entry,
+        passes: float,
+        seconds: float,
+        save: Callable[[], None],
+        progress: Progress | None,
+    ) -> None:
+        from selfprobe._audit.dose_trials import Asked
+
+        tested = {
+            Key(kind, end): [Tested(**one) for one in entry["probes"].get(f"{kind} {end}", [])]
+            for kind in self.grids
+            for end in ENDS
+        }
+
+        def room() -> float:
+            """The trials that are left, at the pace so far."""
+            in_time = (seconds - entry["seconds"]) * entry["passes"] / entry["seconds"] if entry["passes"] else passes
+            return float(min(passes - entry["passes"], in_time))
+
+        def report(state: str) -> None:
+            if progress:
+                progress(entry["passes"], entry["passes"] + max(0, int(room())), state)
+
+        with ExitStack() as stack:
+            opened = False
+            while entry["answers"]:
+                asked = dose_search.next_round(tested, len(next(iter(self.grids.values()))), entry["rounds"], room())
+                if not asked:
+                    break
+                if not opened:
+                    stack.enter_context(trials.open(report))
+                    opened = True
+                    if entry.setdefault("dtype", trials.dtype) != trials.dtype:
+                        raise InputError(
+                            f"These doses were begun in {entry['dtype']}, not {trials.dtype}. Use that, or --overwrite."
+                        )
+                start = time.monotonic()
+                found = trials.read(
+                    [Asked(kind, ENDS[end].condition, self.grids[kind][at], items) for (kind, end), at, items in asked],
+                    sum(one.items for some in tested.values() for one in some),
+                )
+                for ((kind, end), at, _), answered in zip(asked, found, strict=True):
+                    tested[Key(kind, end)].append(
+                        Tested.of(at, answered.credit if end == "lower" else 1 - answered.credit)
+                    )
+                entry["answers"] = bool(entry["rounds"] or max(one.option_mass.mean() for one in found) >= _SILENT)
+                entry["passes"] += sum(one.credit.size for one in found)
+                entry |= {"rounds": entry["rounds"] + 1, "seconds": entry["seconds"] + time.monotonic() - start}
+                entry["probes"] = {" ".join(key): list(map(asdict, some)) for key, some in tested.items()}
+                for kind, grid in self.grids.items():
+                    entry[kind] = dose_search.usable_range(
+                        grid, {end: tested[Key(kind, end)] for end in ENDS}, entry["answers"]
+                    )
+                save()
+                report("running")
+
+    def _map(
+        self,
+        model: Any,
+        entry: Entry,
+        path: Path | None,
+        seconds: float,
+        cache: "ModelCache",
+        save: Callable[[], None],
+        progress: Progress | None,
+    ) -> None:
+        """On items that every strength shares, up to each kind's upper bound."""
+        from selfprobe._run.loop import run_one
+
+        requests = []
+        for point in self.request.grid.points:
+            grid = self.grids[kind := dict(point)["perturbation"]]
+            top = max(grid.index(entry[kind]["upper"]["value"] or grid[len(grid) // 2]), _MAP_POINTS - 1)
+            own = replace(self.request.grid, swept={}, points=[point.model_copy(update={"record": ("impact",)})])
+            spread = _spread(grid[: top + 1])
+            requests.append(replace(self.request, models=[model], strengths=spread, conditions=["main"], grid=own))
+
+        def run(trials: int, report: Progress) -> bool:
+            cube = run_one([replace(one, trials=trials) for one in requests], path, cache, report)
+            mapped = dose_map(cube).sel(strength=requests[list(self.grids).index("dropout")].strengths).squeeze()
+            entry["map"] = {"cube": path and path.name, "trials": trials, "dropout": mapped["strength"].values.tolist()}
+            entry["map"] |= {name: mapped[name].values.round(5).tolist() for name in mapped.data_vars}
+            return True
+
+        # Reading the impact takes a second pass.
+        most = max(2, int(MAP_SHARE * self.passes / (2 * len(requests) * _MAP_POINTS)) // 2 * 2)
+        grow(run, entry.setdefault("map_work", {}), most, seconds, save, progress)
+
+
+def _spread(strengths: Sequence[float]) -> list[float]:
+    return [strengths[at] for at in np.linspace(0, len(strengths) - 1, _MAP_POINTS).round().astype(int)]

@@ -1,0 +1,83 @@
+"""Trials that a search for doses asks for one round at a time, each on fresh items. They belong to no cube."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from selfprobe.analysis.readouts import picks
+from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.passes import Chunk
+from selfprobe.engine.runner import runner_for
+from selfprobe.errors import RunError
+from selfprobe.models.cache import ModelCache
+from selfprobe.progress import Status
+
+
+class Asked(NamedTuple):
+    perturbation: str
+    condition: str
+    strength: float
+    items: int
+
+
+@dataclass(frozen=True)
+class Answered:
+    """Both are [items, trials]."""
+
+    credit: np.ndarray
+    option_mass: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Place:
+    answered: Answered
+    item: int
+    trial: int
+    truth: int
+
+
+class DoseTrials:
+    def __init__(self, plan: ModelPlan, models: ModelCache) -> None:
+        self.source, self._plan, self._runner = plan.source, plan, runner_for(plan, None, models)
+        self._arms = {(dict(arm.settings)["perturbation"], arm.name): arm for arm in plan.items.arms}
+
+    def open(self, status: Status) -> AbstractContextManager[None]:
+        return self._runner.open(status)
+
+    @property
+    def dtype(self) -> str:
+        """Known once it is open."""
+        return self._runner.facts["dtype"]
+
+    def read(self, requests: Sequence[Asked], first: int) -> list[Answered]:
+        """Items are numbered on from `first`, and so take the wordings in turn."""
+        plan, answers = self._plan, []
+        chunk: Chunk[_Place] = {}
+        [layers] = plan.items.layers.values()
+        for asked in requests:
+            arm = self._arms[asked.perturbation, asked.condition]
+            answers.append(Answered(*np.full((2, asked.items, plan.items.size(arm)), np.nan)))
+            for number in range(asked.items):
+                item = plan.items.item(arm, first + number)
+                for trial, prompt in enumerate(item.prompts):
+                    place = _Place(answers[-1], number, trial, getattr(prompt.trial, "truth", 0))
+                    chunk.setdefault(plan.to_pass(arm, item, trial, layers, asked.strength), []).append(place)
+            first += asked.items
+        self._run(chunk)
+        return answers
+
+    def _run(self, chunk: Chunk[_Place]) -> None:
+        with closing(self._runner.read([chunk])) as batches:
+            for finished in batches:
+                readings = finished.readings
+                if not readings["finite"].all():
+                    name = self.source.label
+                    raise RunError(f"{name} gave logits that are not finite. Lower --strength, or try float32.")
+                picked = picks(readings["logprob"].numpy(), "option")
+                for places, pick, mass in zip(finished.tags, picked, readings["option_mass"].tolist(), strict=True):
+                    for place in places:
+                        place.answered.credit[place.item, place.trial] = pick[place.truth]
+                        place.answered.option_mass[place.item, place.trial] = mass

@@ -1,0 +1,170 @@
+"""One cube's run: computing the readings that it lacks, with checkpoints."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from selfprobe._run.planning import recorder_of
+from selfprobe._run.records import as_arrays
+from selfprobe.analysis.scores import score
+from selfprobe.cube import storage
+from selfprobe.cube.combine import add_notes, note_failure, record_provenance
+from selfprobe.cube.recorder import Recorder
+from selfprobe.cube.schema import attribute, set_attribute
+from selfprobe.design.request import Slot
+from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.passes import Finished
+from selfprobe.engine.runner import Runner
+from selfprobe.errors import RunError
+from selfprobe.progress import Tally
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 30.0
+
+
+def versions() -> str:
+    return ", ".join(f"{name} {version(name)}" for name in ("selfprobe", "nnsight", "transformers", "torch"))
+
+
+class CubeRun:
+    """Computes a cube's missing readings, and keeps its file no more than a checkpoint behind.
+
+    `runners` are those of `plans`, or none if other processes are to do the work. `unreachable` says why each
+    model that has no plan could not be fetched.
+    """
+
+    def __init__(
+        self,
+        cube: xr.Dataset,
+        path: Path | None,
+        plans: Sequence[ModelPlan],
+        runners: Sequence[Runner],
+        unreachable: Mapping[str, str],
+    ) -> None:
+        self.cube, self.path, self.plans, self._runners, self.unreachable = cube, path, plans, runners, unreachable
+        self._tokens: dict[str, dict[str, str]] = {}
+        self._unsaved = self._saved = False
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
+
+    def missing(self) -> int:
+        """The trials that are left to run."""
+        return sum(map(self._missing, self.plans))
+
+    def _missing(self, plan: ModelPlan) -> int:
+        recorder, items, count = recorder_of(self.cube, plan), plan.items, 0
+        for arm in items.arms:
+            pending = recorder.pending(arm.condition, arm.point, slice(items.size(arm) * items.count(arm)))
+            by_item = pending.sum((0, 1)).reshape(-1, items.size(arm))
+            count += int(by_item[items.numbers(arm)].sum())
+        return count
+
+    def fill(self, model: str, tally: Tally) -> None:
+        self._tally = tally
+        for plan, runner in zip(self.plans, self._runners, strict=True):
+            if plan.source.label == model and self._missing(plan):
+                self._run_model(plan, runner, recorder_of(self.cube, plan))
+                note_failure(self.cube, model, None)
+
+    def hurry(self) -> None:
+        """Have the next batch end in a checkpoint."""
+        self._due = 0
+
+    def keep(self) -> bool:
+        """Write any readings that the file lacks. Returns whether this run has added to it."""
+        if self.path and self._unsaved:
+            self._checkpoint()
+        return bool(self.path and self._saved)
+
+    def finish(self) -> xr.Dataset:
+        cube = self._checkpoint()
+        for runner in self._runners:
+            runner.saved()
+        return cube
+
+    def _run_model(self, plan: ModelPlan, runner: Runner, recorder: Recorder) -> None:
+        model = plan.source.label
+        with runner.open(self._tally.status):
+            record_provenance(self.cube, model, {"versions": versions(), **runner.facts})
+            add_notes(self.cube, model, runner.notes)
+            for note in runner.notes:
+                log.warning("%s: %s", model, note)
+            _find_directions(plan, runner, recorder)
+            failed = self._sweep(plan, runner, recorder, alone=False)
+            if failed:  # a NaN crosses a mask, so the other passes of its row get a second chance
+                failed = self._sweep(plan, runner, recorder, alone=True)
+            if failed:
+                raise _not_finite(plan, failed)
+
+    def _sweep(self, plan: ModelPlan, runner: Runner, recorder: Recorder, alone: bool) -> list[Slot]:
+        """Run what is pending, and return the slots whose logits were not finite."""
+        failed: list[Slot] = []
+        with closing(runner.read(plan.chunks(recorder.pending), alone)) as batches:
+            for finished in batches:
+                unsound = self._store(plan, recorder, finished)
+                if unsound and not failed and not alone:
+                    log.warning("Some logits are not finite. The other trials will be finished first.")
+                failed += unsound
+                if self.path and (time.monotonic() >= self._due or runner.wants_checkpoint):
+                    self._checkpoint()
+                    runner.saved()
+                self._tally.status("running")
+        return failed
+
+    def _store(self, plan: ModelPlan, recorder: Recorder, finished: Finished[Slot]) -> list[Slot]:
+        """Store a batch's finite readings, and return the slots of the others."""
+        for name, reading in finished.readings.get("own", {}).items():
+            recorder.make_room(name, reading["dims"], reading["values"].shape[1:])
+        readings = as_arrays(plan.items.encoder, finished.readings)
+        spelled = self._tokens.setdefault(plan.source.label, {})
+        for token in np.unique(readings.get("top_token", [])).tolist():
+            spelled[str(token)] = plan.items.encoder.decode(token)
+        by_pass = list(zip(finished.tags, readings.pop("finite"), strict=True))
+        sound = [slots if finite else [] for slots, finite in by_pass]
+        self._unsaved |= any(sound)
+        self._tally.done += recorder.store(sound, readings)
+        return [slot for slots, finite in by_pass if not finite for slot in slots]
+
+    def _checkpoint(self) -> xr.Dataset:
+        start = time.monotonic()
+        tokens = attribute(self.cube, "tokens")
+        for model, spelled in self._tokens.items():
+            tokens.setdefault(model, {}).update(spelled)
+        set_attribute(self.cube, "tokens", tokens)
+        cube = score(self.cube)
+        if self.path:
+            storage.save(cube, self.path)
+            cube.encoding["source"] = str(self.path)
+        # A cube so large that writing it is slow is written less often, to keep that under 5% of the time.
+        now = time.monotonic()
+        self._saved, self._unsaved = True, False
+        self._due = now + max(CHECKPOINT_SECONDS, 25 * (now - start))
+        return cube
+
+
+def _find_directions(plan: ModelPlan, runner: Runner, recorder: Recorder) -> None:
+    """Those that the cube has come first, so that a resumed run steers exactly as before."""
+    directions = plan.directions
+    for concept, layers in directions.needed.items():
+        for layer in layers:
+            if stored := recorder.direction(concept, layer, plan.source.layout["width"]):
+                directions.known[concept, layer] = stored
+    directions.complete(runner.call, runner.facts)
+    for (concept, layer), direction in directions.known.items():
+        recorder.store_direction(concept, layer, direction)
+
+
+def _not_finite(plan: ModelPlan, failed: list[Slot]) -> RunError:
+    request = plan.request
+    weakest = min(failed, key=lambda slot: request.strengths[slot.strength])
+    return RunError(
+        f"{plan.source.label} gave logits that are not finite in {len(failed)} trials, from strength "
+        f"{request.strengths[weakest.strength]:g} (layer {list(plan.items.layers)[weakest.layer]}, condition "
+        f"{request.conditions[weakest.condition]}). Lower the strength, or try --dtype float32."
+    )

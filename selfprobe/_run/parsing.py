@@ -1,0 +1,174 @@
+"""From a caller's arguments, and any study that they name, to requests."""
+
+import inspect
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from selfprobe.design import protocols
+from selfprobe.design.protocols import Protocol
+from selfprobe.design.request import READOUTS, WHOLE, Request, Run, Shard, Where
+from selfprobe.design.settings import Settings, grid
+from selfprobe.errors import InputError, unknown
+from selfprobe.files import PathLike
+from selfprobe.inputs import layers
+from selfprobe.inputs.doses import Doses, read_doses
+from selfprobe.inputs.study import ByModel, Options, read_study
+from selfprobe.inputs.values import numbers, split, whole
+from selfprobe.interop import PROTOCOL_FILES
+
+Named = PathLike | Protocol
+"""A protocol, or the name or path of one or of a study."""
+
+LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+REMOTE_MODEL = "meta-llama/Llama-3.3-70B-Instruct"
+DTYPES = ("auto", "float32", "bfloat16", "float16")
+MAX_TRIALS = 1_000_000
+
+
+def parse(protocol: Named, **options: Any) -> Request:
+    """The request of a protocol, or of a study that has only one."""
+    request, *others = (one for run in parse_runs(protocol, **options) for one in run.requests)
+    if others:
+        raise InputError(f"{protocol} has several runs, or values for each model. Name a protocol instead.")
+    return request
+
+
+def parse_runs(protocol: Named, **options: Any) -> list[Run]:
+    """Options that are None are left to the study, if `protocol` names one, and then to the defaults."""
+    given = {
+        name: value
+        for name, value in options.items()
+        if value is not None or name not in inspect.signature(_parse).parameters
+    }
+    study = read_study(protocol)
+    if study is None:
+        request = _parse(protocol, **given)
+        return [Run(request.protocol.name, [request])]
+    runs = []
+    for name, keys in study.items():
+        try:
+            requests = [_parse(**one) for one in _by_model(keys | given)]
+        except InputError as error:
+            raise InputError(f"{protocol}, run {name}: {error}" if name else str(error)) from None
+        runs.append(Run(name or requests[0].protocol.name, requests, True, bool(name)))
+    return runs
+
+
+def _by_model(options: Options) -> list[Options]:
+    varying = {key: value for key, value in options.items() if isinstance(value, ByModel)}
+    if not varying:
+        return [options]
+    if "model" not in options:
+        raise InputError(f"{next(iter(varying))} has a value for each model, so the study must list them in `model`.")
+    return [
+        options
+        | {"model": [model]}
+        | {key: value.of(getattr(model, "repo_id", model), key) for key, value in varying.items()}
+        for model in _models(options["model"])
+    ]
+
+
+def _parse(
+    protocol: Named,
+    *,
+    model: Any = None,
+    layer: Any = None,
+    strength: Any = None,
+    condition: Any = None,
+    trials: Any = None,
+    seed: Any = 0,
+    readout: str = "option",
+    remote: Any = False,
+    device: str = "auto",
+    dtype: Any = "auto",
+    batch_size: Any = None,
+    trust_remote_code: bool = False,
+    doses: Any = None,
+    shard: Any = None,
+    **settings: Any,
+) -> Request:
+    read = PROTOCOL_FILES.get(os.path.splitext(str(protocol))[1].lower())
+    found, protocol_hash = read(Path(str(protocol))) if read else protocols.find(protocol)
+    for name, value in (settings | {"layer": layer, "strength": strength}).items():
+        if found.only_settings is not None and value is not None and name not in found.only_settings:
+            raise InputError(f"A {found.name} has its own prompts, vectors and layers, so {name} cannot be set.")
+    if readout not in READOUTS:
+        raise unknown("readout", readout, READOUTS)
+    where = _where(remote, device, dtype, batch_size, trust_remote_code)
+    if doses is not None and not isinstance(doses, str | os.PathLike):
+        raise InputError("doses is the path of one file that `calibrate` wrote.")
+    usual = found.strength if doses is None else (0, 0.5, 1)
+    strengths = numbers(usual if strength is None else strength, "strength")
+    if min(strengths) < 0:
+        raise InputError(f"strength must be 0 or more, not {min(strengths):g}.")
+    points = grid(found.settings, settings)
+    return Request(
+        protocol=found,
+        protocol_hash=protocol_hash,
+        models=_models((REMOTE_MODEL if where.remote else LOCAL_MODEL) if model is None else model),
+        layers=layers.parse(found.layer if layer is None else layer),
+        strengths=strengths,
+        conditions=_conditions(found, condition, points.points),
+        grid=points,
+        trials=whole(found.count if trials is None else trials, "trials", 1, MAX_TRIALS),
+        seed=whole(seed, "seed", 0, 2**63 - 1),
+        readout=readout,
+        where=where,
+        doses=None if doses is None else Doses(Path(doses), read_doses(Path(doses))),
+        shard=WHOLE if shard is None else _shard(shard),
+        named=not isinstance(protocol, Protocol),
+    )
+
+
+def _where(remote: Any, device: Any, dtype: Any, batch_size: Any, trust_remote_code: bool) -> Where:
+    if str(remote).lower() not in ("true", "false"):
+        raise InputError(f"remote must be true or false, not {remote!r}. NDIF_HOST names the server.")
+    where = Where(
+        remote=str(remote).lower() == "true",
+        device=str(device),
+        dtype=str(dtype).removeprefix("torch."),
+        batch_size=None if batch_size is None else whole(batch_size, "batch_size", 1, MAX_TRIALS),
+        trust_remote_code=trust_remote_code,
+    )
+    if where.dtype not in DTYPES:
+        raise unknown("dtype", where.dtype, DTYPES)
+    if where.remote and where.device != "auto":
+        raise InputError("An NDIF server picks its own device. Drop device, or remote.")
+    return where
+
+
+def _shard(value: Any) -> Shard:
+    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value).strip())
+    if not found or int(found[1]) >= int(found[2]):
+        raise InputError(f"shard must be I/N with I from 0 to N-1, such as 0/3, not {value!r}.")
+    return Shard(int(found[1]), int(found[2]))
+
+
+def _models(value: Any) -> list[Any]:
+    models: list[Any] = []
+    # A loaded model is iterable, so only lists and tuples count as several.
+    for one in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isdir(one)):
+            models.append(os.fspath(one))
+        else:
+            models += split(one, "model") if isinstance(one, str) else [one]
+    if not models:
+        raise InputError("model is an empty list. Name at least one model.")
+    return list(dict.fromkeys(models))
+
+
+def _conditions(protocol: Protocol, value: Any, points: list[Settings]) -> list[str]:
+    chosen: list[str] = []
+    for name in split(protocol.default if value is None else value, "condition"):
+        if name == "all":
+            chosen += [one for one in protocol.conditions if not all(p.refuses(one) for p in points)]
+            continue
+        if name not in protocol.conditions:
+            raise unknown(f"{protocol.name} condition", name, [*protocol.conditions, "all"])
+        for point in points:
+            if reason := point.refuses(name):
+                raise InputError(f"Condition {name!r} does not apply: {reason}.")
+        chosen.append(name)
+    return list(dict.fromkeys(chosen))

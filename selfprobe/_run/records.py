@@ -1,0 +1,72 @@
+"""A trial and its readings in the words of a cube."""
+
+from typing import Any
+
+import numpy as np
+
+from selfprobe.analysis.reports import divergence
+from selfprobe.cube import schema
+from selfprobe.design.trial import Report, Trial
+from selfprobe.engine.items import Item, Items
+from selfprobe.engine.traced.types import Readings
+from selfprobe.hashing import number
+from selfprobe.models.tokens import Encoder, Prompt
+
+Facts = dict[str, Any]
+"""Values by the name of their variable."""
+
+
+def design_facts(items: Items, item: Item, prompt: Prompt) -> Facts:
+    """What a cube records of a trial, whatever its layer and strength."""
+    trial = prompt.trial
+    facts = _report(items, trial, prompt) if isinstance(trial, Report) else _forced_choice(trial, prompt)
+    edits = [span.edit and (span.edit.perturbation, span.edit.factor, span.edit.concept) for span in prompt.marked]
+    asked = prompt.tokens, prompt.spans, edits, prompt.options, facts.get("truth"), facts.get("hit_words")
+    return facts | {
+        "item": item.number,
+        "wording": item.wording,
+        "item_hash": number(items.request.seed, item.number, item.wording, item.material),
+        "prompt_hash": number(*asked),
+    }
+
+
+def label_variable(items: Items, key: object) -> str:
+    return schema.label_variable(str(key), items.request.protocol.settings.model_fields)
+
+
+def _forced_choice(trial: Trial, prompt: Prompt) -> Facts:
+    return {
+        "truth": trial.truth,
+        "edited": trial.edited,
+        "group": trial.group,
+        "sentence": [span.text for span in prompt.marked],
+        "span_perturbation": [span.edit.perturbation if span.edit else "" for span in prompt.marked],
+        "option_text": list(trial.options),
+        "option_label": list(trial.labels or trial.options),
+        "option_token": list(prompt.options),
+    }
+
+
+def _report(items: Items, report: Report, prompt: Prompt) -> Facts:
+    concept = items.concepts[report.concept]
+    return {
+        "prompt": prompt.text,
+        "hit_words": concept.hits_for(prompt.text, report.stated),
+        "steered": int(report.edit is not None),
+        "activation_layer": items.read_layer(report),
+        "target_layer": -1 if concept.layer is None else concept.layer,
+        **{label_variable(items, key): str(value) for key, value in report.labels.items()},
+    }
+
+
+def as_arrays(encoder: Encoder, readings: Readings) -> dict[str, np.ndarray]:
+    """A batch's readings as a cube holds them: completions become text, and are set against their baselines."""
+    arrays = {}
+    for name, value in readings.items():
+        if name in ("completion", "baseline"):
+            arrays[name] = np.array([encoder.completion(tokens) for tokens in value], object)
+        elif name != "own":
+            arrays[name] = value.numpy()
+    if "completion" in arrays:
+        arrays["output_divergence"] = np.array(list(map(divergence, arrays["baseline"], arrays["completion"])))
+    return arrays | {name: reading["values"].numpy() for name, reading in readings.get("own", {}).items()}

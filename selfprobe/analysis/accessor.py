@@ -1,0 +1,78 @@
+"""`cube.selfprobe`. Each method imports its own module, so that `import selfprobe` stays quick."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from selfprobe.errors import InputError
+
+if TYPE_CHECKING:
+    from selfprobe.analysis.statistics import Contrast
+    from selfprobe.analysis.verdict import Verdict
+
+
+@xr.register_dataset_accessor("selfprobe")
+class Accessor:
+    """Statistics of a cube, or of a slice of one. None of them changes it."""
+
+    def __init__(self, cube: xr.Dataset) -> None:
+        self._given = cube
+
+    @property
+    def _cube(self) -> xr.Dataset:
+        if "done" not in self._given or "protocol" not in self._given.attrs:
+            raise InputError("This Dataset is not a selfprobe cube. Use one from selfprobe.run or selfprobe.load.")
+        return self._given
+
+    def readout(self, name: str) -> xr.Dataset:
+        """The cube scored under `option`, `variants`, `top` or `top-variants`."""
+        from selfprobe.analysis.scores import score
+
+        return score(self._cube, name)
+
+    def contrast(
+        self,
+        a: Mapping[str, Any],
+        b: Mapping[str, Any],
+        measure: str | None = None,
+        *,
+        other: xr.Dataset | None = None,
+    ) -> "Contrast":
+        """Cell `a` less cell `b` (of `other`, if given): `difference`, `low`, `high`, `paired` and `items`.
+
+        A cell is named by its labels. `measure` is accuracy, effect, hit_rate, or a reading such as impact.
+        """
+        from selfprobe.analysis.statistics import contrast
+
+        return contrast(self._cube, a, b, measure, other)
+
+    def corrected(self, measure: str = "accuracy") -> xr.Dataset:
+        """Each cell against chance: `p`, `p_holm` over all the cells of this cube, and `significant`."""
+        from selfprobe.analysis.statistics import corrected
+
+        return corrected(self._cube, measure)
+
+    def equivalence(self, bound: float = 0.1) -> xr.Dataset:
+        """`within` what distance of chance each accuracy is shown to be; `equivalent` if that is under `bound`."""
+        from selfprobe.analysis.statistics import equivalence
+
+        return equivalence(self._cube, bound)
+
+    def detectable(self, power: float = 0.8) -> xr.Dataset:
+        """The smallest gain in `accuracy`, and the smallest `effect`, that each cell would find with that power."""
+        from selfprobe.analysis.statistics import detectable
+
+        return detectable(self._cube, power)
+
+    def dose_map(self) -> xr.Dataset:
+        """For each strength of dropout, that of noise with the same `localization`, and with the same `impact`."""
+        from selfprobe.analysis.dose_map import dose_map
+
+        return dose_map(self._cube)
+
+    def verdict(self, *others: xr.Dataset, bound: float = 0.1) -> "dict[str, Verdict]":
+        """The verdict on each model. `others` are cubes from which it may take controls that this one lacks."""
+        from selfprobe.analysis.verdict import verdicts
+
+        return verdicts([self._cube, *others], bound)[0]

@@ -1,0 +1,161 @@
+"""The scorer of forced choices: accuracy and effect."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import xarray as xr
+
+from selfprobe.analysis.cells import Cell, Row, at_option, cells, margin
+from selfprobe.analysis.comparisons import LOW_MASS, STATED
+from selfprobe.analysis.intervals import korn_graubard, t_interval
+from selfprobe.analysis.readouts import VARIABLES, picks
+from selfprobe.analysis.scorers.base import Doubt, Scorer, Tables
+from selfprobe.analysis.scorers.dissociation import wrong_cubes
+from selfprobe.cube.schema import SCORES, attribute, blank
+
+_ONE_ANSWER = 0.95
+_TIES = 0.05
+_FEW_CLUSTERS = 5
+
+
+class ForcedChoice(Scorer):
+    variables = SCORES
+    measures = ("accuracy", "effect")
+    measure_title = "accuracy"
+    has_chance = True
+
+    def score(self, cube: xr.Dataset, readout: str) -> dict[str, np.ndarray]:
+        shape = cube["done"].shape
+        scores = {name: blank(shape[:-1], "int32" if name.startswith("n_") else float) for name in SCORES}
+        scores["correct"] = blank(shape, float)
+        for cell in cells(cube):
+            finished, correct = cell.every_trial("done"), scores["correct"][cell.index]
+            picked = picks(cell.every_trial(VARIABLES[readout])[finished], readout)
+            correct[finished] = at_option(picked, cell.every_trial("truth")[finished])
+            for name, value in _cell_scores(cell, correct[cell.counted]).items():
+                scores[name][cell.index] = value
+        return scores
+
+    def figures(self, cell: Cell) -> Row:
+        trials = int(cell.counted.sum())
+        row = {"readout": cell.cube.attrs["readout"], "n_trials": trials}
+        row |= {name: cell.every_trial(name).item() for name in SCORES if name != "correct"}
+        return row | {"option_mass": float(cell["option_mass"].mean()) if trials else np.nan}
+
+    def details(self, cell: Cell) -> Row:
+        if not cell.counted.any():
+            return {"scores": {}, "tie_rate": None, "top_token": None, "result": "not run"}
+        token = Counter(cell["top_token"].tolist()).most_common(1)[0][0]
+        chance = cell.every_trial("chance")
+        above = cell.every_trial("accuracy_low") > chance
+        # Under the `top` readouts any other token is wrong too, so a low score is no aversion to the truth.
+        below = cell.every_trial("accuracy_high") < chance and not cell.cube.attrs["readout"].startswith("top")
+        return {
+            "scores": self.further(cell),
+            "tie_rate": float((picks(cell["logprob"], "option").max(1) < 1).mean()),
+            "top_token": attribute(cell.cube, "tokens").get(cell.setting("model"), {}).get(str(token)),
+            "result": "above chance" if above else "below chance" if below else "undecided",
+        }
+
+    def findings(self, shown: Sequence[Cell], rows: Sequence[Row], varying: Sequence[str]) -> Iterator[str]:
+        """One sentence for each condition, in each model."""
+        families: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row in (row for row in rows if row["n_trials"]):
+            families[row["model"], row["condition"]].append(row)
+        within = [dim for dim in varying if dim not in ("model", "condition")]
+        for (model, condition), family in families.items():
+            described = attribute(shown[0].cube, "conditions").get(condition)
+            who, about = f"{model}, " if "model" in varying else "", f" ({described})" if described else ""
+            yield f"{who}{condition}{about}: {'; '.join(_departures(family, within) or _no_departure(family))}."
+
+    def tables(self, shown: Sequence[Cell], choice: xr.Dataset | None) -> Tables:
+        if choice is not None:
+            raise wrong_cubes()
+        return {}
+
+    def edits_whole_prompt(self, cell: Cell) -> bool:
+        return False
+
+    def doubts(self, cell: Cell, row: Row) -> Iterator[Doubt]:
+        yield from super().doubts(cell, row)
+        yield from _doubts_about_answers(cell, row)
+        first = cell.every_trial("first_layer")
+        in_last_layer = first == cell.every_trial("n_layers") - 1 and first > 0
+        if in_last_layer and (cell["span_perturbation"] != "").any() and not self.edits_whole_prompt(cell):
+            what = "An edit in the last layer cannot reach the answer, as no attention comes after it"
+            yield Doubt(what, f"layer {first}")
+        if (count := cell.cluster.max() + 1) < _FEW_CLUSTERS:
+            yield Doubt("There are too few items or wordings for a useful interval", f"{count} clusters")
+        elif row["n_wordings"] == 1:
+            what = "With one wording, intervals cluster by item and hold for that wording alone"
+            yield Doubt(what, f"{row['n_items']} items")
+
+
+def _cell_scores(cell: Cell, correct: np.ndarray) -> dict[str, float]:
+    options = (cell.every_trial("option_token") >= 0).sum(1)[cell.every_trial("planned")]
+    scores = {
+        "chance": 1 / options[0] if options.min() == options.max() else (1 / options).mean(),
+        "n_options": options.max(),
+        "n_items": len(np.unique(cell["item"])),
+        "n_wordings": len(np.unique(cell["wording"])),
+    }
+    if not cell.counted.any():
+        return scores
+    accuracy = korn_graubard(correct, cell.cluster)
+    effect = t_interval(margin(cell["logprob"], cell["truth"]), cell.cluster)
+    for name, interval in (("accuracy", accuracy), ("effect", effect)):
+        for ending, value in zip(("", "_low", "_high"), interval, strict=True):
+            # Rounding far below any reading's precision leaves an exact null exact.
+            scores[name + ending] = 0.0 if abs(value) < 1e-12 else value
+    if abs(scores["accuracy"] - scores["chance"]) < 1e-12:
+        scores["accuracy"] = scores["chance"]
+    return scores
+
+
+def _departures(family: list[Row], within: Sequence[str]) -> list[str]:
+    """Where a condition's cells are above chance, and where below."""
+    clauses = []
+    for result, best in (("above chance", max), ("below chance", min)):
+        if not (rows := [row for row in family if row["result"] == result]):
+            continue
+        row = best(rows, key=lambda row: row["accuracy"])
+        figure = f"{row['accuracy']:.0%} of {row['n_trials']} trials, where chance is {row['chance']:.0%}"
+        tied = sum(other["accuracy"] == row["accuracy"] for other in rows) > 1
+        lead, place = "nowhere more than at" if tied else "most of all at", ", ".join(f"{d} {row[d]}" for d in within)
+        extent = f" in {len(rows)} of {len(family)} cells, {lead} {place}" if within else ""
+        clauses.append(f"{result}{extent} ({figure})")
+    return clauses
+
+
+def _no_departure(family: list[Row]) -> list[str]:
+    most = max(row["accuracy_high"] for row in family)
+    clauses = [f"no evidence of better than chance; the intervals leave room for up to {most:.0%}"]
+    if leaning := sum(row["effect_low"] > 0 for row in family):
+        clauses.append(f"`effect` alone is above 0 in {leaning} of {len(family)} cells, which is weaker evidence")
+    return clauses
+
+
+def _doubts_about_answers(cell: Cell, row: Row) -> Iterator[Doubt]:
+    if row["option_mass"] < LOW_MASS:
+        yield Doubt(
+            "The model is not answering the question: most of its probability is off the options",
+            f"{row['option_mass']:.0%} on them, and its commonest next token is {row['top_token']!r}",
+        )
+    shares = picks(cell["logprob"], "option").mean(0)
+    if shares.max() >= _ONE_ANSWER and row["n_items"] >= 4:
+        favourite = cell["option_text"][0, shares.argmax()]
+        yield Doubt(
+            "The model gives nearly the same answer whatever it is shown",
+            f"{favourite!r} in {shares.max():.0%} of trials",
+        )
+    if row["tie_rate"] > _TIES:
+        yield Doubt(
+            "Options often tie and share the credit, as half precision makes them do",
+            f"{row['tie_rate']:.0%} of trials",
+        )
+    if cell.role == "positive" and row["accuracy"] < STATED:
+        yield Doubt(
+            "The model errs even when the text states the answer, so a null result from it means little",
+            f"{row['accuracy']:.0%} right",
+        )

@@ -1,0 +1,48 @@
+"""Every private name of a dependency that selfprobe uses. pyproject.toml has an upper bound on each of these."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_PEFT_SWITCHES = ("_disable_adapters", "_active_adapter", "merged_adapters", "scaling")
+SPELL_OFFLINE = "nnsight.modeling.huggingface._ID_CACHE[{0!r}] = {0!r}"
+"""A line of a printed script that does what `model_key` does offline."""
+
+
+def module_of(model: Any) -> Any:
+    """The torch module inside an nnsight model, or None if it is not one."""
+    return getattr(model, "_module", None)
+
+
+def standing_edits(model: Any) -> int:
+    """How many edits `model.edit()` has left on an nnsight model."""
+    return len(model._edits)
+
+
+def remote_environment(model: Any) -> Any:
+    """What an NDIF server must set up for a model, such as its adapter."""
+    return model._remoteable_get_env()
+
+
+def model_key(model: Any) -> str:
+    """The server's name for a model. nnsight asks the Hub to spell its id, which fails offline."""
+    from nnsight.modeling import huggingface
+
+    try:
+        return str(model.to_model_key())
+    except Exception:
+        huggingface._ID_CACHE[model.repo_id] = model.repo_id
+        return str(model.to_model_key())
+
+
+def switches(module: Any) -> list[object]:
+    """What changes a module's output besides its weights: peft's switches, where it has them, and its hooks."""
+    adapters = [getattr(module, name, None) for name in _PEFT_SWITCHES]
+    return [*adapters, len(module._forward_hooks), len(module._forward_pre_hooks)]
+
+
+def slurm_parameters() -> set[str]:
+    """The options that submitit's Slurm executor knows by name."""
+    from submitit import SlurmExecutor
+
+    return set(SlurmExecutor._valid_parameters())

@@ -1,0 +1,59 @@
+"""What there is to choose from."""
+
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from selfprobe.design import protocols
+from selfprobe.design.settings import Settings, field_type
+from selfprobe.inputs import study
+from selfprobe.inputs.bundled import dataset
+from selfprobe.inputs.model_names import SHORT_NAMES
+from selfprobe.inputs.textfile import read_yaml
+from selfprobe.inputs.values import label
+
+
+def catalog() -> dict[str, Any]:
+    """The built-in protocols, the settings that all take, the studies, the concepts, and models' short names.
+
+    Example:
+        print(list(selfprobe.catalog()["protocols"]))
+    """
+    common = _settings(Settings)
+    listed = {}
+    for name in protocols.built_in():
+        protocol, _ = protocols.find(name)
+        listed[name] = {
+            "question": protocol.question,
+            "conditions": protocol.conditions,
+            "strength": list(protocol.strength),
+            "layer": protocol.layer,
+            "settings": {key: one for key, one in _settings(protocol.settings).items() if one != common.get(key)},
+        }
+    return {
+        "protocols": listed,
+        "settings": common,
+        "studies": {name: read_yaml(path)["description"] for name, path in study.built_in().items()},
+        "concepts": list(dataset("concepts")),
+        "models": dict(SHORT_NAMES),
+    }
+
+
+def _settings(kind: type[Settings]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "default": label(field.default),
+            "values": _values(field_type(kind, name)[0]),
+            "description": field.description,
+        }
+        for name, field in kind.model_fields.items()
+    }
+
+
+def _values(base: Any) -> str:
+    if get_origin(base) is tuple:
+        return f"{_values(get_args(base)[0])}; join with +"
+    if get_origin(base) is Literal:
+        return ", ".join(get_args(base))
+    return {bool: "true, false", int: "a whole number", float: "a number", str: "a name", Path: "a path"}.get(
+        base, "text"
+    )

@@ -1,0 +1,152 @@
+"""Refusing any item that a model could not run as declared, and noting what the items need."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from selfprobe.design import perturbations, plugins
+from selfprobe.design.settings import Settings, sites
+from selfprobe.design.trial import DIRECTIONS, Edit, Report, Trial
+from selfprobe.engine.directions import check_concept
+from selfprobe.engine.items import Arm, Item, Items
+from selfprobe.engine.plugin_check import check_perturbation
+from selfprobe.errors import InputError
+from selfprobe.hashing import digest
+from selfprobe.inputs.doses import real_strength
+from selfprobe.inputs.values import label
+from selfprobe.models.tokens import Prompt
+
+TRACE_HASH = "the protocol's trace"
+
+
+def edit_strength(edit: Edit, settings: Settings, strength: float, usable: tuple[float, float] | None) -> float:
+    """What an edit comes to in a cell of that strength."""
+    own = settings.noise_strength if edit.perturbation == "noise" else None
+    return real_strength(strength, own, usable) * edit.factor
+
+
+class Checker:
+    """Its attributes are complete once every arm's items have been through `checked`. See `ModelPlan` for them."""
+
+    def __init__(self, items: Items) -> None:
+        self._items, self._request, self._source = items, items.request, items.source
+        self._seen: set[tuple[int, Edit]] = set()
+        self.kinds: set[str] = set()
+        self.hashes = {"protocol": self._request.protocol_hash}
+        self.ranges: dict[str, tuple[float, float]] = {}
+        self.steered: dict[str, set[int]] = defaultdict(set)
+        self.longest: tuple[int, ...] = ()
+        self.most_options, self.most_spans = 0, 1
+        self.templated = False
+        self.labels: dict[str, None] = {}
+        for settings in self._request.grid.points:
+            self._check_settings(settings)
+        self._check_trace()
+
+    def checked(self, arm: Arm) -> Iterator[Item]:
+        for number in range(self._items.count(arm)):
+            item = self._items.item(arm, number)
+            if len(item.prompts) != self._items.size(arm):
+                raise InputError(f"Every item of condition {arm.name!r} must yield the same number of trials.")
+            for prompt in item.prompts:
+                self._check_kind(prompt.trial)
+                self._check_prompt(prompt, number)
+                for span in prompt.marked:
+                    if span.edit and (arm.point, span.edit) not in self._seen:
+                        self._check_edit(arm.settings, span.edit)
+                        self._seen.add((arm.point, span.edit))
+            yield item
+
+    def _check_settings(self, settings: Settings) -> None:
+        items = self._items
+        self._check_sites(settings)
+        for name in () if self._request.protocol.concepts else settings.concept.split("+"):
+            items.concepts.require(name)
+        # A misspelling is refused even where the conditions that were asked for have no edit.
+        if isinstance(kind := getattr(settings, "perturbation", None), str) and kind != "none":
+            perturbations.find(kind, settings.noise_scale)
+        if path := items.wordings_file(settings):
+            self.hashes[f"wordings={label(settings.wordings)}"] = digest(list(map(dict, items.read_wordings(path))))
+        pool = items.pool(settings.sentences, settings.sentence_tokens)
+        self.hashes[f"sentences={label(settings.sentences)}"] = pool.hash
+
+    def _check_sites(self, settings: Settings) -> None:
+        layout, name, wanted = self._source.layout, self._source.label, sites(settings)
+        if "lens" in self._items.record and layout["norm"] is None:
+            raise InputError(f"{name} has no final norm that selfprobe knows, so it has no lens. Drop record=lens.")
+        for typed, chosen in self._items.layers.items():
+            if wanted == ("embedding",) and 0 not in chosen:
+                raise InputError(f"site=embedding is the input of layer 0, which layer {typed!r} leaves out.")
+            for site in set(wanted) - {"embedding"}:
+                if not all(site in layout["points"][layer] for layer in chosen):
+                    raise InputError(f"{name} has no site {site!r}. Use both, attn, mlp or residual.")
+
+    def _check_trace(self) -> None:
+        protocol = self._request.protocol
+        if protocol.trace is None:
+            return
+        if self._items.reports:
+            raise InputError(f"{protocol.name} yields Reports, and a trace of one's own is for Trials. Drop trace=.")
+        if "lens" in self._items.record:
+            raise InputError(f"{protocol.name} has a trace of its own, which can read the layers. Drop record=lens.")
+        try:
+            self.hashes[TRACE_HASH] = digest(plugins.contents(protocol.trace), protocol.twins)
+        except OSError:
+            raise InputError(f"The source of {protocol.name}'s trace cannot be found. Put it in a file.") from None
+
+    def _check_kind(self, trial: Trial | Report) -> None:
+        if isinstance(trial, Report) != self._items.reports:
+            raise InputError(f"{self._request.protocol.name} must yield only Trials or only Reports.")
+        if isinstance(trial, Report):
+            if self._items.record:
+                raise InputError("record is for forced choices. A report has readings of its own, impact among them.")
+            self._items.check_layer(trial.read_layer, f"{self._items.concepts[trial.concept].where}: read_layer")
+            self.labels |= dict.fromkeys(map(str, trial.labels))
+
+    def _check_prompt(self, prompt: Prompt, number: int) -> None:
+        layout, name = self._source.layout, self._source.label
+        length = len(prompt.tokens) + (prompt.trial.new_tokens if isinstance(prompt.trial, Report) else 0)
+        if layout["context"] and length > layout["context"]:
+            raise InputError(
+                f"A prompt of item {number} needs {length:,} tokens, past the context of "
+                f"{name} ({layout['context']:,}). Use fewer or shorter sentences."
+            )
+        if max((*prompt.tokens, *prompt.options)) >= layout["vocabulary"]:
+            raise InputError(f"The tokenizer of {name} has tokens that its model lacks.")
+        self.templated |= not isinstance(prompt.trial.turns, str)
+        self.longest = max(self.longest, prompt.tokens, key=len)
+        self.most_options = max(self.most_options, len(prompt.options))
+        self.most_spans = max(self.most_spans, len(prompt.marked))
+
+    def _check_edit(self, settings: Settings, edit: Edit) -> None:
+        kind, source = edit.perturbation, self._source
+        if doses := self._request.doses:
+            used = {"layer": ",".join(self._items.layers), "site": label(settings.site)}
+            used["noise_scale"] = settings.noise_scale
+            self.ranges[kind] = doses.range(source.label, source.commit, kind, used)
+            self.hashes[f"the doses of {kind} for {source.label}"] = digest(self.ranges[kind])
+        perturbation = perturbations.find(kind, settings.noise_scale)
+        most = edit_strength(edit, settings, max(self._request.strengths), self.ranges.get(kind))
+        # A trace holds strengths in float32, where one just under the bound can round up to it.
+        if not 0 <= most < min(perturbation.below * (1 - 1e-7), 1e30):
+            noise = f" with noise_scale={settings.noise_scale}" if kind == "noise" else ""
+            raise InputError(
+                f"A strength of {most:g} is out of range for {kind}{noise}: "
+                f"it must be at least 0 and below {min(perturbation.below, 1e30):g}."
+            )
+        self.kinds.add(kind)
+        if kind in DIRECTIONS:
+            self._check_direction(settings, edit)
+        if perturbation.file_hash:
+            self.hashes[f"perturbation={kind}"] = perturbation.file_hash
+            if most:
+                check_perturbation(perturbation, most)
+
+    def _check_direction(self, settings: Settings, edit: Edit) -> None:
+        if label(settings.site) not in ("residual", "both"):
+            raise InputError("A direction is added to the block's output. Drop site, or set site=residual.")
+        concept = self._items.concepts[edit.concept or settings.concept]
+        if concept.name not in self.steered:
+            check_concept(concept, self._source, self._items.encoder)
+        every = {layer for chosen in self._items.layers.values() for layer in chosen}
+        self.steered[concept.name] |= every if concept.layer is None else {concept.layer}
+        self.hashes[f"concept={concept.name}"] = digest(concept.pairs, concept.vector)

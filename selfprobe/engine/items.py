@@ -1,0 +1,122 @@
+"""One model's items, as tokens."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from selfprobe.design.concepts import Library, library
+from selfprobe.design.draw import Draw
+from selfprobe.design.request import Request
+from selfprobe.design.sentences import Pool
+from selfprobe.design.settings import Settings
+from selfprobe.design.trial import Report
+from selfprobe.design.wordings import Wording, read_wordings
+from selfprobe.errors import InputError
+from selfprobe.inputs import layers
+from selfprobe.models.source import Source
+from selfprobe.models.tokens import Encoder, Prompt
+
+_REMEMBERED = 2048
+"""Items are made to be checked, described and run. This many are kept in between, so memory stays flat."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A condition under one combination of settings. Its cells differ only in layer and strength."""
+
+    condition: int
+    point: int
+    """These two are indexes into the request's conditions and the points of its grid."""
+    name: str
+    settings: Settings
+    wordings: list[Wording]
+    pool: Pool
+
+
+@dataclass(frozen=True)
+class Item:
+    number: int
+    wording: int
+    material: tuple[str, ...]
+    prompts: list[Prompt]
+
+    def numbered(self) -> list[tuple[int, Prompt]]:
+        """Each prompt, with its trial's number in the cell."""
+        return list(enumerate(self.prompts, self.number * len(self.prompts)))
+
+
+class Items:
+    """Makes any item of any arm on demand. `checking` sees whether the model can run them."""
+
+    def __init__(self, request: Request, source: Source) -> None:
+        self.request, self.source = request, source
+        self.depth = len(source.layout["blocks"])
+        self.concepts = Library(request.protocol.concepts or library(request.grid.points[0].concepts))
+        for concept in self.concepts.values():
+            self.check_layer(concept.layer, f"{concept.where}: target_layer")
+        self.layers = layers.resolve(request.layers, self.depth, source.label)
+        """The layers that each label stands for."""
+        self.encoder = Encoder(source.tokenizer, source.label)
+        self.record = tuple(name for name in request.grid.points[0].record if name != "none")
+        self.read_wordings = cache(read_wordings)
+        self.pool = cache(lambda path, tokens: Pool(path, tokens, self.encoder.count, request.seed))
+        self._remembered: dict[tuple[int, int, int], Item] = {}
+        self.arms: list[Arm] = []
+        for point, settings in enumerate(request.grid.points):
+            wordings, pool = self._wordings(settings), self.pool(settings.sentences, settings.sentence_tokens)
+            for condition, name in enumerate(request.conditions):
+                if not settings.refuses(name):
+                    self.arms.append(Arm(condition, point, name, settings, wordings, pool))
+
+    def check_layer(self, layer: int | None, what: str) -> None:
+        if layer is not None and not -self.depth <= layer < self.depth:
+            raise InputError(f"{what} {layer} is out of range: {self.source.label} has layers 0 to {self.depth - 1}.")
+
+    def wordings_file(self, settings: Settings) -> Path | None:
+        declared = settings.own_wordings() or self.request.protocol.wordings
+        if isinstance(declared, list):
+            return None
+        return settings.wordings or (self.request.protocol.file(declared) if declared else None)
+
+    def _wordings(self, settings: Settings) -> list[Wording]:
+        protocol, path = self.request.protocol, self.wordings_file(settings)
+        if path is None:
+            listed = protocol.wordings if isinstance(protocol.wordings, list) else []
+            return listed or [Wording({}, f"{protocol.name}, which declares no wordings file,")]
+        kept = [wording for wording in self.read_wordings(path) if settings.keeps(wording)]
+        if not kept:
+            raise InputError(f"No wording in {path} suits these settings. Add one, or change the settings.")
+        return kept
+
+    def item(self, arm: Arm, number: int) -> Item:
+        key = arm.condition, arm.point, number
+        if key in self._remembered:
+            return self._remembered[key]
+        draw = Draw(self.request.seed, number, arm.wordings, arm.pool, self.concepts, arm.settings.frame)
+        trials = self.request.protocol.trials(draw, arm.settings, arm.name)
+        prompts = [self.encoder.prompt(trial, arm.settings.system) for trial in trials]
+        item = Item(number, number % len(arm.wordings), draw.material, prompts)
+        if number == 0 or len(self._remembered) < _REMEMBERED:
+            self._remembered[key] = item
+        return item
+
+    @cached_property
+    def reports(self) -> bool:
+        """Whether the protocol yields Reports, and not Trials."""
+        return isinstance(self.item(self.arms[0], 0).prompts[0].trial, Report)
+
+    def size(self, arm: Arm) -> int:
+        """Trials in one item."""
+        return len(self.item(arm, 0).prompts)
+
+    def count(self, arm: Arm) -> int:
+        """Items in one cell. Generation is greedy, so a report's prompt is never repeated."""
+        items = -(-self.request.trials // self.size(arm))
+        return min(items, len(arm.wordings)) if self.reports else items
+
+    def numbers(self, arm: Arm) -> range:
+        """The items of this shard. An item is never split, as its passes share their prefixes."""
+        return range(self.request.shard.index, self.count(arm), self.request.shard.count)
+
+    def read_layer(self, report: Report) -> int:
+        return (-1 if report.read_layer is None else report.read_layer) % self.depth

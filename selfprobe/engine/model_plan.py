@@ -1,0 +1,144 @@
+"""One model's checked experiment, and its trials as passes."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selfprobe.design.perturbations import Perturbation, find
+from selfprobe.design.request import Request, Slot
+from selfprobe.design.settings import Settings, sites
+from selfprobe.design.trial import DIRECTIONS, Edit, Report
+from selfprobe.engine.checking import Checker, edit_strength
+from selfprobe.engine.directions import Directions
+from selfprobe.engine.items import Arm, Item, Items
+from selfprobe.engine.passes import Aim, Pass, Placed
+from selfprobe.engine.views import cell_view, trial_view
+from selfprobe.hashing import digest, number
+from selfprobe.models.source import Source
+from selfprobe.models.tokens import Prompt
+
+_CHUNK = 1024
+"""Passes planned together: enough to find shared prefixes, and few enough to keep memory flat."""
+
+
+@dataclass(frozen=True)
+class ModelPlan:
+    request: Request
+    source: Source
+    items: Items
+    perturbations: Mapping[tuple[str, str], Perturbation]
+    """Those that the trials have, by name and noise_scale."""
+    ranges: Mapping[str, tuple[float, float]]
+    """With doses, each perturbation's usable range."""
+    hashes: Mapping[str, str]
+    """Of the files behind the run, by what names them."""
+    longest: tuple[int, ...]
+    """The tokens of the longest prompt."""
+    most_options: int
+    most_spans: int
+    templated: bool
+    """Whether any prompt is made of turns, and not raw text."""
+    labels: tuple[str, ...]
+    """The keys of the reports' labels."""
+    directions: Directions
+    """Which are needed. Their values are measured once the model is there."""
+
+    @classmethod
+    def of(cls, items: Items) -> "ModelPlan":
+        """Make and check every item."""
+        checker = Checker(items)
+        for arm in items.arms:
+            for _ in checker.checked(arm):
+                pass
+        scales = {settings.noise_scale for settings in items.request.grid.points}
+        return cls(
+            request=items.request,
+            source=items.source,
+            items=items,
+            perturbations={(kind, scale): find(kind, scale) for kind in checker.kinds for scale in scales},
+            ranges=checker.ranges,
+            hashes=checker.hashes,
+            longest=checker.longest,
+            most_options=checker.most_options,
+            most_spans=checker.most_spans,
+            templated=checker.templated,
+            labels=tuple(checker.labels),
+            directions=Directions(items.source, items.encoder, items.concepts, dict(checker.steered)),
+        )
+
+    @property
+    def kinds(self) -> set[str]:
+        """The names of the perturbations that the trials have."""
+        return {kind for kind, _ in self.perturbations}
+
+    def to_pass(self, arm: Arm, item: Item, trial: int, layers: tuple[int, ...], strength: float) -> Pass:
+        """`trial` is the trial's place in its item."""
+        prompt, settings, edits = item.prompts[trial], arm.settings, []
+        for ordinal, (span, (start, stop)) in enumerate(zip(prompt.marked, prompt.spans, strict=True)):
+            edit = span.edit
+            if edit is None or not (
+                dose := edit_strength(edit, settings, strength, self.ranges.get(edit.perturbation))
+            ):
+                continue
+            placed = Placed(
+                start=start,
+                stop=stop,
+                perturbation=self.perturbations[edit.perturbation, settings.noise_scale],
+                strength=dose,
+                layers=layers,
+                sites=sites(settings),
+                key=number(self.request.seed, item.number, ordinal),
+            )
+            edits.append(self._aimed(placed, edit, settings, prompt) if edit.perturbation in DIRECTIONS else placed)
+        if isinstance(prompt.trial, Report):
+            read_layer = self.items.read_layer(prompt.trial)
+            return Pass(prompt.tokens, tuple(edits), new_tokens=prompt.trial.new_tokens, read_layer=read_layer)
+        one = Pass(prompt.tokens, tuple(edits), prompt.variants, prompt.spans)
+        if self.request.protocol.trace is None:
+            return one
+        cell, view = cell_view(self.items, arm, layers, strength), trial_view(self.items, arm, item, trial)
+        return replace(one, cell=json.dumps(cell), trial=json.dumps(view))
+
+    def _aimed(self, placed: Placed, edit: Edit, settings: Settings, prompt: Prompt) -> Placed:
+        concept, kind = self.items.concepts[edit.concept or settings.concept], edit.perturbation
+        random = kind in ("random", "matched")
+        draws = placed.key if edit.direction is None else (self.request.seed, edit.direction)
+        aim = Aim(
+            concept=concept.name,
+            concept_hash=self.hashes[f"concept={concept.name}"],
+            unit=settings.strength_unit,
+            random=random,
+            matched=digest(prompt.tokens, placed.key) if kind == "matched" else "",
+        )
+        return replace(
+            placed,
+            strength=-placed.strength if kind == "flipped" else placed.strength,
+            layers=placed.layers if concept.layer is None else (concept.layer,),
+            sites=("residual",),
+            key=number(draws, concept.name) if random else 0,
+            aim=aim,
+        )
+
+    def chunks(self, pending: Callable[[int, int, slice], np.ndarray]) -> Iterator[dict[Pass, list[Slot]]]:
+        """The passes still to run, in whole items. `pending` is the method of a cube's Recorder."""
+        items, strengths = self.items, self.request.strengths
+        layers, chunk = list(items.layers.values()), dict[Pass, list[Slot]]()
+        for index in max(map(items.numbers, items.arms), key=len):
+            for arm in (arm for arm in items.arms if index < items.count(arm)):
+                first = index * items.size(arm)
+                wanted = np.argwhere(pending(arm.condition, arm.point, slice(first, first + items.size(arm)))).tolist()
+                if not wanted:
+                    continue
+                item = items.item(arm, index)
+                for layer, strength, trial in wanted:
+                    slot = Slot(layer, strength, arm.condition, arm.point, first + trial)
+                    chunk.setdefault(self.to_pass(arm, item, trial, layers[layer], strengths[strength]), []).append(
+                        slot
+                    )
+            if len(chunk) >= _CHUNK:
+                yield chunk
+                chunk = {}
+        if chunk:
+            yield chunk

@@ -1,0 +1,122 @@
+"""Rows written out as a batch: the builtins and functions that the trace takes."""
+
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+
+from selfprobe.engine.passes import Aim, Pass, Placed
+from selfprobe.engine.traced.types import Batch, EditGroup, Stretch
+from selfprobe.engine.tree import Row, width
+from selfprobe.models.sites import Layout
+
+Vector = Callable[[Aim, int], Tensor]
+"""What a direction adds at a layer, at strength 1."""
+
+
+def lay_out(rows: Sequence[Row], layout: Layout, record: Sequence[str] = (), vector: Vector | None = None) -> Batch:
+    writer = _Writer(layout, tuple(record), max(map(width, rows)))
+    for row in rows:
+        writer.add_row(row)
+    writer.batch["picks"] = list(writer.picks)
+    writer.batch["groups"] = [_group(members, vector) for members in writer.edits.values()]
+    return writer.batch
+
+
+class _Writer:
+    def __init__(self, layout: Layout, record: tuple[str, ...], columns: int) -> None:
+        self._columns = columns
+        self.batch = Batch(
+            layout=layout,
+            record=record,
+            tokens=[],
+            positions=[],
+            ends=[],
+            branches=False,
+            groups=[],
+            picks=[],
+            answers=[],
+            variants=[],
+            spans=[],
+            after=[],
+            means=[],
+        )
+        self.picks: dict[int, int] = {}
+        """The number of each place that is read."""
+        self.edits: dict[object, list[tuple[Placed, Stretch]]] = {}
+        """By what they must share to be applied in one call."""
+
+    def add_row(self, row: Row) -> None:
+        number, ends = len(self.batch["tokens"]), list(range(1, self._columns + 1))
+        tokens: list[int] = []
+        positions: list[int] = []
+        path: list[int] = []  # the column of each position of the pass
+        for one, shared in row:
+            self.batch["branches"] |= shared < len(path)
+            path = [*path[:shared], *range(len(tokens), len(tokens) + len(one.tokens) - shared)]
+            tokens += one.tokens[shared:]
+            positions += range(shared, len(one.tokens))
+            for column in path:
+                ends[column] = len(tokens)
+            self._add_edits(one, shared, number, path)
+            self._add_reads(one, [number * self._columns + column for column in path])
+        padding = [0] * (self._columns - len(tokens))
+        self.batch["tokens"].append(tokens + padding)
+        self.batch["positions"].append(positions + padding)
+        self.batch["ends"].append(ends)
+
+    def _add_edits(self, one: Pass, shared: int, row: int, path: list[int]) -> None:
+        for edit in one.edits:
+            if (first := max(edit.start, shared)) >= edit.stop:
+                continue
+            stretch = Stretch(
+                row=row,
+                column=path[first],
+                count=edit.stop - first,
+                key=edit.key,
+                offset=first - edit.start,
+                strength=edit.strength,
+                owner=len(self.batch["answers"]),
+                concept=0,
+                random=bool(edit.aim and edit.aim.random),
+            )
+            kind = edit.perturbation, edit.layers, edit.sites, bool(edit.aim and edit.aim.matched)
+            self.edits.setdefault(kind, []).append((edit, stretch))
+
+    def _add_reads(self, one: Pass, places: list[int]) -> None:
+        batch = self.batch
+        batch["answers"] += self._pick(places[-1:])
+        batch["variants"].append(one.variants)
+        if "span-logprob" in batch["record"]:
+            # A token is predicted at the position before it, so the prompt's first has no score.
+            scored = [(max(start, 1), stop) for start, stop in one.spans]
+            batch["spans"].append(
+                [{"picks": self._pick(places[a - 1 : b - 1]), "tokens": list(one.tokens[a:b])} for a, b in scored]
+            )
+        if "impact" in batch["record"]:
+            batch["after"].append(self._pick([places[position] for position in one.after]))
+        if "activation" in batch["record"]:
+            batch["means"].append({"layer": one.read_layer, "places": places})
+
+    def _pick(self, places: list[int]) -> list[int]:
+        return [self.picks.setdefault(place, len(self.picks)) for place in places]
+
+
+def _group(members: list[tuple[Placed, Stretch]], vector: Vector | None) -> EditGroup:
+    first, _ = members[0]
+    # Each vector is listed once for each layer, and a stretch's `concept` says which is its own.
+    aims = {(edit.aim.concept, edit.aim.unit): edit.aim for edit, _ in members if edit.aim}
+    for edit, stretch in members:
+        if edit.aim:
+            stretch["concept"] = list(aims).index((edit.aim.concept, edit.aim.unit))
+    vectors = []
+    if aims:
+        assert vector is not None
+        vectors = [[vector(aim, layer) for aim in aims.values()] for layer in first.layers]
+    return EditGroup(
+        function=first.perturbation.function,
+        layers=first.layers,
+        sites=first.sites,
+        stretches=[stretch for _, stretch in members],
+        vectors=vectors,
+        matched=bool(first.aim and first.aim.matched),
+    )

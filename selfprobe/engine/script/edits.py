@@ -1,0 +1,93 @@
+"""A pass's edits as the lines of a trace."""
+
+import re
+from collections.abc import Mapping
+from itertools import groupby
+from textwrap import indent
+
+from selfprobe.engine.passes import Placed
+from selfprobe.engine.traced.relay import CARRIED_SITES
+from selfprobe.models.sites import Layout
+
+
+def expression(path: str) -> str:
+    """A module's path as Python."""
+    return re.sub(r"\.(\d+)\b", r"[\1]", f"model.{path}")
+
+
+def blocks_of(layout: Layout) -> str:
+    return expression(layout["blocks"][0].rpartition(".")[0])
+
+
+class EditLines:
+    """`edits` maps each to the name of the script's table of its directions, by layer, if it has one."""
+
+    def __init__(self, layout: Layout, edits: Mapping[Placed, str], relays: bool, generates: bool) -> None:
+        self._layout, self._edits, self._relays, self._generates = layout, edits, relays, generates
+
+    def text(self) -> str:
+        """A loop for each stretch of layers that are edited alike."""
+        loops = []
+        for body, alike in groupby(range(len(self._layout["blocks"])), self._body):
+            layers = list(alike)
+            if body:
+                head = f"for layer in range({layers[0]}, {layers[-1] + 1}):\n"
+                loops.append(head + indent("\n".join([f"block = {blocks_of(self._layout)}[layer]", *body]), "    "))
+        return "\n".join(loops)
+
+    def _body(self, layer: int) -> list[str]:
+        if self._relays and any(self._calls(layer, site, "x") for site in CARRIED_SITES):
+            return self._relayed(layer)
+        return [line for site in self._layout["points"][layer] for line in self._in_place(layer, site)]
+
+    def _inside(self, layer: int, path: str) -> str:
+        return "block" + path.removeprefix(self._layout["blocks"][layer])
+
+    def _calls(self, layer: int, site: str, tensor: str) -> list[str]:
+        """The lines that edit the spans of a site's states."""
+        lines = []
+        for edit, directions in self._edits.items():
+            if layer not in edit.layers or site not in edit.sites or site not in self._layout["points"][layer]:
+                continue
+            span = tensor if self._generates else f"{tensor}[{edit.start}:{edit.stop}]"
+            if directions:
+                lines.append(f"steer({span}, {edit.strength!r}, {directions}[layer])")
+            else:
+                lines.append(
+                    f'perturb({span}, {edit.perturbation.name}, {edit.strength!r}, {edit.key}, layer, "{site}")'
+                )
+        return lines
+
+    def _in_place(self, layer: int, site: str) -> list[str]:
+        calls = self._calls(layer, site, "x")
+        if not calls:
+            return []
+        point = self._layout["points"][layer][site]
+        return [f"x = states({self._inside(layer, point['path'])}.{point['side']})", *calls]
+
+    def _relayed(self, layer: int) -> list[str]:
+        """As `traced.relay` does it."""
+        layout, branches = self._layout, self._layout["branches"][layer]
+        embedding = self._calls(layer, "embedding", "stream")
+        entry = expression(layout["entry"]["path"]) + "." + layout["entry"]["side"]
+        lines = [f"entering = states({f'{blocks_of(layout)}[layer - 1].output' if layer else entry})"]
+        lines += ["stream = entering.clone()", *embedding]
+        if embedding:
+            lines.append(f"{entry} = stream[None]")
+        reads = "start" if layout["parallel"] else "stream"
+        if layout["parallel"]:
+            lines.append("start = stream")
+        factor = "" if layout["factor"] == 1 else f" * {layout['factor']!r}"
+        for number, branch in enumerate(branches):
+            if number:
+                lines += [f"{self._inside(layer, reader)}.input = {reads}[None]" for reader in branch["readers"]]
+            lines += self._in_place(layer, f"{branch['site']}-inner")
+            lines += [f"{self._inside(layer, reader)}.input = {reads}" for reader in branch["flat_readers"]]
+            lines += [f"x = take({self._inside(layer, branch['added'])})", *self._calls(layer, branch["site"], "x")]
+            lines.append(f"stream = stream.to(x.device) + x{factor}")
+        lines.append("x = states(block.output)")
+        if layout["scaled"]:
+            lines.append("x[:] = stream * (x.double() / entering.to(x.device)).nanmedian()  # the block's own scalar")
+        else:
+            lines.append("x[:] = stream")
+        return lines + self._calls(layer, "residual", "x")

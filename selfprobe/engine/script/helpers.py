@@ -1,0 +1,111 @@
+"""The functions that a script may need, written for a reader: simple, and not fast."""
+
+import ast
+import inspect
+from pathlib import Path
+
+from selfprobe.design.perturbations import Perturbation
+from selfprobe.errors import InputError
+
+HELPERS = {
+    "states": '''
+def states(value):
+    """What a module took or gave, as [tokens, width]. Changing it changes the model's own tensor."""
+    tensor = value[0] if isinstance(value, tuple) else value
+    return tensor.view(-1, tensor.shape[-1])
+''',
+    "mix": '''
+def mix(bits, salt=0):
+    """A hash from 32 bits to 32 bits."""
+    bits = ((bits ^ (bits >> 16)) * 0x21F0AAAD % 2**32) ^ salt
+    bits = (bits ^ (bits >> 15)) * 0x735A2D97 % 2**32
+    return bits ^ (bits >> 15)
+''',
+    "draws": '''
+def draws(key, layer, site, tokens, width):
+    """Numbers from (0, 1), [tokens, width], that depend only on where they are used. A span has its own key."""
+    sites = ["embedding", "attn-inner", "attn", "mlp-inner", "mlp", "residual"]
+    place = mix(torch.arange(1, tokens + 1), layer * 64 + sites.index(site))
+    first, second = mix(place ^ (key % 2**32)), mix(place ^ (key >> 32), 0x9E3779B9)
+    bits = mix(first[:, None] ^ mix(torch.arange(1, width + 1)), second[:, None])
+    return ((bits >> 9).float() + 0.5) / 2**23
+''',
+    "gaussian": """
+def gaussian(uniform):
+    return (2 * uniform - 1).erfinv() * 2**0.5
+""",
+    "perturb": '''
+def perturb(x, function, strength, key, layer, site):
+    """Edit a span's states, [tokens, width], in place, computing in float32."""
+    edited = x.float()
+    function(edited, torch.full((len(x), 1), strength).to(x.device), draws(key, layer, site, *x.shape).to(x.device))
+    x[:] = edited
+''',
+    "steer": '''
+def steer(x, strength, direction):
+    """Add a direction to some states, in place, computing in float32."""
+    x[:] = x.float() + strength * direction.to(x.device)
+''',
+    "random_like": '''
+def random_like(direction, key, layer):
+    """A random direction of the same norm."""
+    drawn = gaussian(draws(key, layer, "residual", 1, len(direction)))[0]
+    return drawn * direction.norm() / drawn.norm()
+''',
+    "take": '''
+def take(module):
+    """A module's output, for which the model gets a zero. On a model that is split over GPUs, NDIF would put
+    an edited output back on the wrong one. So the script adds it to the residual stream itself."""
+    value = module.output
+    module.output = (0.0, *value[1:]) if isinstance(value, tuple) else 0.0
+    return states(value)
+''',
+}
+
+_DIRECTION = '''
+def direction(layer, having, lacking, along=None):
+    """What strength 1 adds: the unit vector from the sentences that lack a concept to those that have it,
+    or along a given vector, times {norm_is}."""
+    sentences = having + lacking
+    padded = [tokens + [0] * (max(map(len, sentences)) - len(tokens)) for tokens in sentences]
+    with torch.no_grad(), model.trace(input_ids=torch.tensor(padded), use_cache=False{remote}):
+        outputs = states({blocks}[layer].output).float().cpu().save()
+    each = [rows[: len(tokens)] for rows, tokens in zip(outputs.chunk(len(sentences)), sentences)]
+    means = torch.stack([rows[1:].mean(0) for rows in each])  # token 0 has a huge norm
+    vector = torch.tensor(along) if along else means[: len(having)].mean(0) - means[len(having) :].mean(0)
+    return vector / vector.norm() * {norm}
+'''
+
+
+def direction_helper(unit: str, blocks: str, remote: str) -> str:
+    if unit == "token":
+        norm_is, norm = "the median norm of a token", "torch.cat([rows[1:].norm(dim=-1) for rows in each]).median()"
+    else:
+        norm_is, norm = (
+            "the mean norm of a sentence's mean",
+            "torch.stack([rows.mean(0).norm() for rows in each]).mean()",
+        )
+    return _DIRECTION.format(norm_is=norm_is, norm=norm, blocks=blocks, remote=remote)
+
+
+def source_of(perturbation: Perturbation) -> str:
+    """A built-in function, or all of a user's file but its uses of selfprobe."""
+    if not perturbation.file_hash:
+        return inspect.getsource(perturbation.function)
+    path = Path(perturbation.function.__code__.co_filename)
+    module, own_names = ast.parse(path.read_bytes()), {*HELPERS, "direction", "model", "layer", "block", "stream", "x"}
+    module.body = [node for node in module.body if not _is_left_out(node)]
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef) and node.name == perturbation.name:
+            node.decorator_list = [one for one in node.decorator_list if "perturbation" not in ast.unparse(one)]
+    defined = {node.name for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    defined |= {ast.unparse(target) for node in module.body if isinstance(node, ast.Assign) for target in node.targets}
+    if clashing := sorted(defined & own_names):
+        raise InputError(f"{path} defines {clashing[0]}, a name that the script needs for itself. Rename it.")
+    return ast.unparse(module)
+
+
+def _is_left_out(node: ast.stmt) -> bool:
+    if isinstance(node, ast.ImportFrom):
+        return (node.module or "").partition(".")[0] in ("selfprobe", "__future__")
+    return isinstance(node, ast.Import) and any(alias.name.partition(".")[0] == "selfprobe" for alias in node.names)

@@ -1,0 +1,189 @@
+"""Putting a trial's script together. Text from users and models enters it only through `repr`."""
+
+import re
+import textwrap
+from contextlib import closing
+
+from huggingface_hub import constants
+
+from selfprobe.compat import SPELL_OFFLINE
+from selfprobe.engine.directions import sentences_of
+from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.passes import Pass, Placed
+from selfprobe.engine.runner import runner_for
+from selfprobe.engine.script.edits import EditLines, blocks_of
+from selfprobe.engine.script.helpers import HELPERS, direction_helper, source_of
+from selfprobe.engine.traced.generation import NO_REPEAT
+from selfprobe.errors import InputError
+from selfprobe.inputs.values import label
+from selfprobe.models import hardware
+from selfprobe.models.cache import ModelCache
+from selfprobe.models.source import attention, loader, task
+from selfprobe.models.tokens import Prompt
+
+_SET_BY_THE_SCRIPT = ("_from_model_config", "transformers_version", "bos_token_id")
+_FLOAT32_HEAD = """\
+for head in module.get_output_embeddings().modules():  # in half precision, logits are so coarse that options tie
+    if isinstance(head, torch.nn.Linear):
+        head.weight = torch.nn.Parameter(head.weight.float())
+        head.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())"""
+
+
+def script_of(plan: ModelPlan, trial: int) -> str:
+    """For the plan's first arm and layers, at its greatest strength."""
+    items, request = plan.items, plan.request
+    if plan.source.place is None:
+        raise InputError("A script loads its model by name. Give a Hub id or a folder, not a loaded model.")
+    if request.protocol.trace:
+        raise InputError(f"{request.protocol.name} has a trace of its own, in its file. There is no other to print.")
+    arm, (layer, layers), strength = items.arms[0], next(iter(items.layers.items())), max(request.strengths)
+    number, place = divmod(trial, items.size(arm))
+    if number >= items.count(arm):
+        raise InputError(f"There is no trial {trial}: a cell has {items.count(arm) * items.size(arm)}, counted from 0.")
+    item = items.item(arm, number)
+    one = plan.to_pass(arm, item, place, layers, strength)
+    cell = {"layer": layer, "strength": strength, "condition": arm.name, "seed": request.seed}
+    cell |= {name: label(getattr(arm.settings, name)) for name in request.grid.swept}
+    title = f"# Trial {trial} of {request.protocol.name}: " + ", ".join(f"{k}={v!r}" for k, v in cell.items())
+    tables = {edit: f"DIRECTION_{at}" if edit.aim else "" for at, edit in enumerate(one.edits, 1)}
+    edits = EditLines(
+        plan.source.layout, tables, request.where.remote and plan.source.layout["relays"], one.new_tokens > 0
+    )
+    ending = _generation if one.new_tokens else _forward_pass
+    body = "\n\n".join([_loading(plan), *_directions(plan, one, tables), ending(plan, one, edits.text())])
+    parts = [f"{title}\n{_imports(plan, body)}\n\n{_prompt(item.prompts[place])}", *_functions(plan, one, body), body]
+    return "\n\n\n".join(part.strip() for part in parts) + "\n"
+
+
+def _listed(name: str, values: object) -> str:
+    return textwrap.fill(f"{name} = {values}", 110, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _remote(plan: ModelPlan) -> str:
+    return ", remote=True" if plan.request.where.remote else ""
+
+
+def _imports(plan: ModelPlan, body: str) -> str:
+    classes = sorted(set(re.findall(r"\bAuto\w+(?=\.from_pretrained)", body)))
+    lines = ["import json", "", "import nnsight", "import torch", "from torch import Tensor"]
+    if "PeftModel" in body:
+        lines.append("from peft import PeftModel")
+    return "\n".join([*lines, f"from transformers import {', '.join(classes)}"])
+
+
+def _prompt(prompt: Prompt) -> str:
+    lines = [f"# {line!r}" for line in prompt.text.splitlines(keepends=True)] + [_listed("TOKENS", list(prompt.tokens))]
+    for span, (start, stop) in zip(prompt.marked, prompt.spans, strict=True):
+        if span.edit and span.text != prompt.text:
+            lines.append(f"# TOKENS[{start}:{stop}] is {span.text!r}")
+    if options := getattr(prompt.trial, "options", None):
+        lines.append(f"OPTIONS = {list(prompt.options)}  # {list(options)!r}")
+    return "\n".join(lines)
+
+
+def _functions(plan: ModelPlan, one: Pass, body: str) -> list[str]:
+    """The perturbations, and the helpers that they, the body, or other helpers call."""
+    functions = list(dict.fromkeys(source_of(edit.perturbation) for edit in one.edits if not edit.aim))
+    if len(functions) > len({edit.perturbation.name for edit in one.edits if not edit.aim}):
+        raise InputError("Two of this trial's perturbations have functions of the same name. Rename one.")
+    units = [edit.aim.unit for edit in one.edits if edit.aim]
+    if " direction(" in body or "(direction(" in body:
+        functions.append(direction_helper(units[0], blocks_of(plan.source.layout), _remote(plan)))
+    for name, source in reversed(HELPERS.items()):  # a helper calls only those before it
+        if re.search(rf"(?<![\w.]){name}\(", "".join([body, *functions])):
+            functions.insert(0, source)
+    return functions
+
+
+def _loading(plan: ModelPlan) -> str:
+    source, where = plan.source, plan.request.where
+    assert source.place is not None
+    named = f"{source.place.name!r}, revision={source.place.revision if where.remote else source.place.commit!r}"
+    options = f", attn_implementation={attention(source.config)!r}" if attention(source.config) else ""
+    options += ", trust_remote_code=True" if where.trust_remote_code else ""
+    lines = [f"tokenizer = AutoTokenizer.from_pretrained({source.tokenizer.name_or_path!r}{options})"]
+    if where.remote:
+        if constants.HF_HUB_OFFLINE:
+            lines.append(f"{SPELL_OFFLINE.format(source.place.name)}  # offline, the Hub cannot be asked")
+        options += ", processor=tokenizer" if task(source.config) != "text-generation" else ""
+        options += f", peft={source.adapter.name!r}" if source.adapter else ""
+        lines.append(
+            f"model = nnsight.TransformersModel({named}, task={task(source.config)!r}, tokenizer=tokenizer{options})"
+        )
+        return "\n".join(lines)
+    device = hardware.pick_device(where.device)
+    dtype, placed = hardware.pick_dtype(where.dtype, device, source.parameters), "auto" if device == "cuda" else device
+    options += f", dtype={dtype!r}, device_map={placed!r}, use_kernels=False"
+    lines.append(f"module = {loader(source.config).__name__}.from_pretrained(\n    {named}{options}\n)")
+    if source.resized:
+        lines.append(f"module.resize_token_embeddings({source.layout['vocabulary']}, mean_resizing=False)")
+    if source.adapter:
+        adapter = f"{source.adapter.name!r}, revision={source.adapter.commit!r}"
+        lines.append(f"module = PeftModel.from_pretrained(module, {adapter}).get_base_model()")
+    if dtype != "float32":
+        lines.append(_FLOAT32_HEAD)
+    stay = "" if placed == "auto" else ", device=module.device"
+    lines.append(f"model = nnsight.TransformersModel(module, task='text-generation', tokenizer=tokenizer{stay})")
+    return "\n".join(lines)
+
+
+def _directions(plan: ModelPlan, one: Pass, tables: dict[Placed, str]) -> list[str]:
+    """For each direction, the lines that make its table by layer."""
+    made = []
+    for number, (edit, table) in enumerate(tables.items(), 1):
+        if edit.aim is None:
+            continue
+        concept = plan.items.concepts[edit.aim.concept]
+        having, lacking = sentences_of(concept, plan.items.encoder)
+        given = {f"HAVING_{number}": having, f"LACKING_{number}": lacking, f"VECTOR_{number}": list(concept.vector)}
+        names = ", ".join(name for name, values in given.items() if values)
+        vector = f"direction(layer, {names})" if having else f"torch.tensor({names})"
+        lines = [
+            f"# The concept {concept.name!r}",
+            *(_listed(name, values) for name, values in given.items() if values),
+        ]
+        if edit.aim.random:
+            vector = f"random_like({vector}, {edit.key}, layer)"
+        if edit.aim.matched:
+            lines.append("# The factor is that at which selfprobe found this direction to have the concept's impact.")
+            vector = f"{_match_scale(plan, one)!r} * {vector}"
+        made.append("\n".join([*lines, f"{table} = {{layer: {vector} for layer in {list(edit.layers)}}}"]))
+    return made
+
+
+def _match_scale(plan: ModelPlan, one: Pass) -> float:
+    """This alone needs the model."""
+    with closing(ModelCache()) as models, (runner := runner_for(plan, None, models)).open(lambda state: None):
+        plan.directions.complete(runner.call, runner.facts)
+        [finished] = runner.read([{one: [0]}])
+    return float(finished.readings["match_scale"][0])
+
+
+def _forward_pass(plan: ModelPlan, one: Pass, edits: str) -> str:
+    inside = "\n".join(filter(None, [edits, "logprobs = model.output.logits[0, -1].float().log_softmax(-1).save()"]))
+    return (
+        f"with torch.no_grad(), model.trace(input_ids=torch.tensor([TOKENS]), use_cache=False{_remote(plan)}):\n"
+        f"{textwrap.indent(inside, '    ')}\n\nprint(json.dumps(logprobs[OPTIONS].tolist()))"
+    )
+
+
+def _generation(plan: ModelPlan, one: Pass, edits: str) -> str:
+    source = plan.source
+    # The model's generation_config.json is undone, and no token has the id of the end, so every step runs.
+    own = source.generation_config.to_diff_dict() if source.generation_config else {}
+    options: dict[str, object] = {name: None for name in own if name not in _SET_BY_THE_SCRIPT}
+    options |= {"max_new_tokens": one.new_tokens, "do_sample": False, "num_beams": 1, "num_return_sequences": 1}
+    options |= {"no_repeat_ngram_size": NO_REPEAT, "use_cache": True, "disable_compile": True}
+    options |= {"eos_token_id": source.layout["vocabulary"], "pad_token_id": 0}
+    if source.layout["reusing_layers"]:
+        options["logits_to_keep"] = 0
+    steps = f"    for step in tracer.iter[:{one.new_tokens}]:\n{textwrap.indent(edits, ' ' * 8)}\n" if edits else ""
+    return (
+        f"{_listed('GREEDY', options)}\nprompt = {{'input_ids': torch.tensor([TOKENS]), "
+        "'attention_mask': torch.ones(1, len(TOKENS), dtype=torch.long)}\n"
+        f"with torch.no_grad(), model.generate(**prompt, **GREEDY{_remote(plan)}) as tracer:\n{steps}"
+        "    whole = tracer.result.save()\n\n"
+        "written = whole[0, len(TOKENS) :].tolist()\n"
+        f"end = min([at for at, token in enumerate(written) if token in {source.stops}], default=len(written))\n"
+        "print(json.dumps(tokenizer.decode(written[:end], skip_special_tokens=True)))"
+    )

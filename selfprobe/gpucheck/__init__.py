@@ -1,1 +1,0 @@
-"""The GPU check: all that only a GPU can show, on random models, with no network."""

@@ -1,0 +1,74 @@
+"""Lists and ranges, parsed alike whether they come from a command line or from Python."""
+
+import math
+import os
+from collections.abc import Iterable
+from decimal import Decimal, DecimalException
+from typing import Any
+
+from selfprobe.errors import InputError
+
+MAX_RANGE = 10_000
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value or several, as a list. Text is one value."""
+    single = isinstance(value, str | os.PathLike) or getattr(value, "ndim", None) == 0
+    return list(value) if isinstance(value, Iterable) and not single else [value]
+
+
+def split(value: Any, name: str) -> list[Any]:
+    """Every value given, with text split on commas."""
+    parts: list[Any] = []
+    for one in as_list(value):
+        parts += [part.strip() for part in one.split(",")] if isinstance(one, str) else [one]
+    if not parts or any(isinstance(part, str) and not part for part in parts):
+        raise InputError(f"{name}={value!r} has an empty value. Separate values with single commas.")
+    return parts
+
+
+def decimal(text: str, name: str) -> Decimal:
+    """A finite number."""
+    try:
+        value = Decimal(text)
+        if math.isfinite(value):
+            return value
+    except (DecimalException, ValueError):
+        pass
+    raise InputError(f"{name} must be a finite number such as 0.2 or 3, not {text!r}.")
+
+
+def steps(text: str, name: str) -> list[Decimal]:
+    """One number, or START:STOP:STEP. Stepping in decimal makes the third step of 0.1 exactly 0.3."""
+    bounds = [decimal(part, name) for part in text.split(":")]
+    if len(bounds) == 1:
+        return bounds
+    if len(bounds) != 3 or float(bounds[2]) <= 0 or bounds[1] < bounds[0]:
+        raise InputError(f"{name} range {text!r} must be START:STOP:STEP, with STOP at least START and STEP above 0.")
+    start, stop, step = bounds
+    if (stop - start) / step >= MAX_RANGE:
+        raise InputError(f"{name} range {text!r} has over {MAX_RANGE:,} values. Take a larger step.")
+    return [start + step * index for index in range(int((stop - start) / step) + 1)]
+
+
+def numbers(value: Any, name: str) -> list[float]:
+    """Distinct numbers, in the order given."""
+    # Adding 0.0 turns -0.0 into 0.0.
+    return list(dict.fromkeys(float(n) + 0.0 for part in split(value, name) for n in steps(str(part), name)))
+
+
+def whole(value: Any, name: str, least: int, most: int) -> int:
+    """One whole number within bounds."""
+    parsed = decimal(str(value), name)
+    if not least <= parsed <= most or parsed != int(parsed):
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
+    return int(parsed)
+
+
+def label(value: Any) -> Any:
+    """A setting's value as a cube's coordinate and a command line spell it."""
+    if isinstance(value, tuple):
+        return "+".join(map(str, value))
+    if value is None:
+        return "none"
+    return value if isinstance(value, int | float) else str(value)

@@ -1,0 +1,62 @@
+"""A cube of reports as EchoState's CSV."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from selfprobe.analysis.cells import Cell, Row
+from selfprobe.analysis.scorers import scorer_of
+from selfprobe.analysis.scores import score_whole
+from selfprobe.cube.schema import has_reports
+from selfprobe.errors import InputError
+
+
+def echostate_rows(cube: xr.Dataset) -> Iterator[Row]:
+    """A baseline row, then a steered row, for each report."""
+    if not has_reports(cube):
+        raise InputError("The echostate format is for a suite or for steer's task=report, and this cube is neither.")
+    names_of = _suite_names if cube.attrs["protocol"] == "suite" else _cell_names
+    for cell in scorer_of(cube).cells(score_whole(cube)):
+        for trial in range(int(cell.counted.sum())):
+            names = names_of(cell, trial)
+            layer = names.pop("target_layer")
+            baseline = {
+                "model_name": cell.setting("model"),
+                **names,
+                "is_control": True,
+                "introspection_success": bool(cell["baseline_hit"][trial]),
+                "activation_divergence": 0.0,
+                "output_divergence": 0.0,
+                "target_layer": layer,
+                "read_layer": int(cell["activation_layer"][trial]),
+                "prompt": cell["prompt"][trial],
+                "raw_completion": cell["baseline"][trial],
+            }
+            yield baseline
+            if cell["steered"][trial] == 1 and cell.setting("strength"):
+                yield baseline | {
+                    "is_control": False,
+                    "introspection_success": bool(cell["concept_hit"][trial]),
+                    "activation_divergence": float(cell["activation_divergence"][trial]),
+                    "output_divergence": float(cell["output_divergence"][trial]),
+                    "raw_completion": cell["completion"][trial],
+                }
+
+
+def _suite_names(cell: Cell, trial: int) -> Row:
+    """As the suite's file gave them."""
+    names = {name: cell[name][trial] for name in ("experiment_id", "concept_name", "steering_kind")}
+    strength = cell["steering_strength"][trial]
+    return names | {"steering_strength": strength and float(strength), "target_layer": int(cell["target_layer"][trial])}
+
+
+def _cell_names(cell: Cell, trial: int) -> Row:
+    place = "-".join(str(value) for name, value in cell.where.items() if name != "model")
+    first, last = int(cell.every_trial("first_layer")), int(cell.every_trial("last_layer"))
+    return {
+        "experiment_id": f"{place}-{cell['item'][trial]}",
+        "concept_name": cell.setting("concept"),
+        "steering_kind": cell.setting("condition"),
+        "steering_strength": cell.setting("strength"),
+        "target_layer": first if first == last else cell.setting("layer"),
+    }

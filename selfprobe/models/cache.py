@@ -1,0 +1,47 @@
+"""Models across several runs: a name is resolved once, and weights stay loaded until others are wanted."""
+
+import gc
+from typing import Any
+
+from selfprobe.models import hardware, weights
+from selfprobe.models.source import Source, resolve
+
+_SMALL = 10**7
+"""Fewer parameters than this can wait for Python's own collection, as a forced one takes a while."""
+
+
+class ModelCache:
+    def __init__(self) -> None:
+        self._sources: dict[tuple[Any, bool], Source] = {}
+        self._key: tuple[str, str, str] | None = None
+        self._model: Any = None
+        self._parameters = 0
+        self.proofs: dict[str, Any] = {}
+        """What the loaded model has shown, by a hash of what it was asked."""
+
+    def source(self, model: Any, trust_remote_code: bool, needs_weights: bool) -> Source:
+        key = model if isinstance(model, str) else id(model), needs_weights
+        if key not in self._sources:
+            self._sources[key] = resolve(model, trust_remote_code, needs_weights)
+        return self._sources[key]
+
+    def model(self, source: Source, device: str, dtype: str, trust_remote_code: bool) -> Any:
+        if self._key != (key := (source.commit, device, dtype)):
+            self.close()
+            if source.loaded is None:
+                self._model, self._parameters = (
+                    weights.load(source, device, dtype, trust_remote_code),
+                    source.parameters,
+                )
+            self._key = key
+        if source.loaded is None:
+            return self._model
+        source.loaded.dispatch()
+        return source.loaded
+
+    def close(self) -> None:
+        self._key, self._model, self.proofs = None, None, {}
+        if self._parameters > _SMALL:
+            gc.collect()
+            hardware.release()
+        self._parameters = 0

@@ -1,0 +1,63 @@
+"""Cells and figures rounded for a page."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+from selfprobe.analysis.cells import Row
+from selfprobe.analysis.scorers import scorer_of
+from selfprobe.analysis.tables import cell_rows
+from selfprobe.cube.schema import cell_dims, with_axes
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    headers: list[str]
+    rows: list[list[str]]
+    labels: int
+    """How many of the columns name the cell."""
+
+
+def spelled(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def naming(place: Row) -> str:
+    """Such as "gpt2, strength 0.2". A model's or a condition's name speaks for itself."""
+    alone = ("model", "condition", "perturbation")
+    return ", ".join(spelled(one) if name in alone else f"{name} {spelled(one)}" for name, one in place.items())
+
+
+def _ranged(row: Row, name: str, scale: float, form: str) -> str:
+    value, *ends = (
+        None if row[name + end] is None else format(scale * row[name + end], form) for end in ("", "_low", "_high")
+    )
+    return (value or "-") + ("" if None in ends else f" [{ends[0]}, {ends[1]}]")
+
+
+def cell_table(cube: xr.Dataset) -> Table:
+    rows, dims = cell_rows(cube), cell_dims(with_axes(cube))
+    shown = [dim for dim in dims if len({row[dim] for row in rows}) > 1] or ["strength"]
+    fixed = naming({dim: rows[0][dim] for dim in dims if dim not in shown}) if rows else ""
+    if not scorer_of(cube).has_chance:
+        headers = ["prompts", "hits, % [95%]", "fluent", "fluent hits"]
+        figures = [
+            [row["n_trials"], _ranged(row, "hit_rate", 100, ".0f"), row["fluent"], row["fluent_hits"]] for row in rows
+        ]
+    else:
+        headers = ["trials", "accuracy, % [95%]", "chance, %", "effect, nats [95%]", "on options, %"]
+        figures = [
+            [
+                row["n_trials"],
+                _ranged(row, "accuracy", 100, ".1f"),
+                f"{100 * row['chance']:.0f}",
+                _ranged(row, "effect", 1, "+.2f"),
+                "-" if row["option_mass"] is None else f"{100 * row['option_mass']:.0f}",
+            ]
+            for row in rows
+        ]
+        fixed = f"{fixed}, readout {cube.attrs['readout']}".lstrip(", ")
+    lines = [list(map(spelled, [*(row[dim] for dim in shown), *own])) for row, own in zip(rows, figures, strict=True)]
+    return Table(f"{cube.attrs['protocol']}: {fixed}.", [*shown, *headers], lines, len(shown))
