@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 _PEFT_SWITCHES = ("_disable_adapters", "_active_adapter", "merged_adapters", "scaling")
-SPELL_OFFLINE = "nnsight.modeling.huggingface._ID_CACHE[{0!r}] = {0!r}"
-"""A line of a printed script that does what `model_key` does offline."""
+SPELL_OFFLINE = "from nnsight.modeling.huggingface import _ID_CACHE\n_ID_CACHE[{0!r}] = {0!r}"
+"""The lines of a printed script that do what `model_key` does offline."""
 
 
 def module_of(model: Any) -> Any:

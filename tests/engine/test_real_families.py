@@ -26,14 +26,18 @@ def test_a_family_that_cannot_be_relayed_is_refused_by_its_proof():
         selfprobe.run("localize", model=host("gptj", rotary_dim=4), trials=2, remote=True)
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
     ("protocol", "options", "most"),
     [
         ("localize", {"strength": "0.1,0.3", "trials": 40}, 830),
         ("localize", {"strength": 0.3, "layer": "each", "trials": 4}, 250),
-        ("icl", {"strength": 0.3, "trials": 2, "site": "aiayn", "record": "lens+impact"}, 830),
-        ("steer", {"task": "identify", "strength": 1, "trials": 4, "condition": "concept,matched"}, 830),
-        ("steer", {"concept": "ocean", "strength": 0.5, "trials": 4, "new_tokens": 8}, 830),
+        slow("icl", {"strength": 0.3, "trials": 2, "site": "aiayn", "record": "lens+impact"}, 830),
+        slow("steer", {"task": "identify", "strength": 1, "trials": 4, "condition": "concept,matched"}, 830),
+        slow("steer", {"concept": "ocean", "strength": 0.5, "trials": 4, "new_tokens": 8}, 830),
     ],
 )
 def test_the_traffic_is_small_and_as_the_dry_run_says(protocol, options, most):

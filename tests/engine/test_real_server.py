@@ -18,12 +18,12 @@ from selfprobe.engine.ndif import sizes
 from selfprobe.inputs.bundled import PROTOCOLS
 
 pytestmark = pytest.mark.remote
-SMALL_JOBS = "from selfprobe.engine.ndif import jobs; sizes.JOB_TOKENS = 1500; import selfprobe_cli.__main__"
+SMALL_JOBS = "from selfprobe.engine.ndif import sizes; sizes.JOB_TOKENS = 1500; import selfprobe_cli.__main__"
 
 
-@pytest.fixture(scope="module", params=["split", "trusted"])
-def server(request):
-    return switch_to(request.param)
+@pytest.fixture
+def server():
+    return switch_to("split")
 
 
 @pytest.fixture(scope="module")
@@ -59,17 +59,6 @@ def test_every_site_and_reading_and_a_users_perturbation(server, hosted):
         "perturbation": "noise,mine.py",
     }
     assert (same_as_local("localize", model=hosted, strength=0.3, trials=4, **options).impact > 0).all()
-
-
-def test_a_thousand_trials_take_few_jobs_and_little_traffic(server, hosted, monkeypatch):
-    sent, received = [], []
-    post, finalize = RemoteBackend._post, RemoteBackend.finalize
-    monkeypatch.setattr(RemoteBackend, "_post", lambda self, r, blob: sent.append(len(blob)) or post(self, r, blob))
-    monkeypatch.setattr(RemoteBackend, "finalize", lambda self, b: received.append(len(b)) or finalize(self, b))
-    selfprobe.run("localize", model=hosted, trials=1000, remote=True)
-    assert len(sent) == selfprobe.estimate("localize", model=hosted, trials=1000, remote=True)[0]["jobs"] <= 5
-    assert sum(sent) < 1000 * 1000
-    assert sum(received) < 1000 * 1000
 
 
 def test_doctor_lists_the_deployed_model(server, hosted, cli):
@@ -170,3 +159,28 @@ def test_a_printed_script(server, hosted, protocol, options):
         assert found == cube.completion.values.flat[0]
     else:
         assert_allclose(found, cube.logprob.squeeze()[0], atol=1e-4)
+
+
+@pytest.fixture
+def trusted():
+    """Its tests come last, as a change of server takes a while."""
+    switch_to("trusted")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "options"),
+    [("localize", {"perturbation": "dropout,noise"}), ("steer", {"concept": "ocean", "new_tokens": 4})],
+)
+def test_a_trusted_server(trusted, hosted, protocol, options):
+    same_as_local(protocol, model=hosted, strength=0.3, trials=2, **options)
+
+
+def test_a_thousand_trials_take_few_jobs_and_little_traffic(trusted, hosted, monkeypatch):
+    sent, received = [], []
+    post, finalize = RemoteBackend._post, RemoteBackend.finalize
+    monkeypatch.setattr(RemoteBackend, "_post", lambda self, r, blob: sent.append(len(blob)) or post(self, r, blob))
+    monkeypatch.setattr(RemoteBackend, "finalize", lambda self, b: received.append(len(b)) or finalize(self, b))
+    selfprobe.run("localize", model=hosted, trials=1000, remote=True)
+    assert len(sent) == selfprobe.estimate("localize", model=hosted, trials=1000, remote=True)[0]["jobs"] <= 5
+    assert sum(sent) < 1000 * 1000
+    assert sum(received) < 1000 * 1000

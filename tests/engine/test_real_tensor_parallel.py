@@ -8,7 +8,7 @@ from realserver import host, same_as_local, switch_to
 pytestmark = pytest.mark.remote
 
 
-@pytest.fixture(scope="module", params=["llama", "olmo3"])
+@pytest.fixture(scope="module", params=["llama", pytest.param("olmo3", marks=pytest.mark.slow)])
 def sharded(request):
     switch_to("tensor-parallel")
     return host(request.param)

@@ -27,6 +27,7 @@ os.environ.update(
     # Every model counts as 3 GiB of the pretend GPU, so a third evicts one, and processes do not pile up.
     NDIF_DEFAULT_PADDING_BIAS=str(3 * GIB),
     NDIF_MINIMUM_DEPLOYMENT_TIME_SECONDS="0",
+    NDIF_STATUS_TTL_S="1",  # so that a model is listed as soon as it is deployed
     NDIF_LOKI_URL="",
     NDIF_INFLUX_URL="",
     AWS_EC2_METADATA_DISABLED="true",

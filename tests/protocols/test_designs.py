@@ -138,7 +138,8 @@ def test_the_examples_in_the_docs_run(llama, cli):
         Path(name).write_text(code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", llama))
     commands = re.findall(r"^selfprobe (.*)$", page, re.MULTILINE)
     for command in commands:
-        status, _, err = cli(*command.replace("smollm2-135m", llama).split())
+        here = command.replace("smollm2-135m", llama).replace("protocols/", f"{PROTOCOLS}/").replace("3,9,15", "1")
+        status, _, err = cli(*here.partition(">")[0].split())
         assert status == 0, err
     cube = selfprobe.load("stronger.nc")
     assert cube.sizes["ratio"] == 2
