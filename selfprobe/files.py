@@ -1,6 +1,8 @@
 """Writing files so that no failure can cost the last good one."""
 
+import errno
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,8 +11,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from selfprobe.errors import InputError, RunError
+from selfprobe.interrupts import held
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL, 524)
+"""524 is Linux's own ENOTSUPP, which some network file systems let out."""
 
 
 class WriteError(RunError):
@@ -44,7 +51,7 @@ def replacing(path: Path, suffix: str = "part") -> Iterator[Path]:
 
 def write_bytes(path: Path, data: bytes) -> None:
     try:
-        with replacing(path) as draft:
+        with held(), replacing(path) as draft:
             draft.write_bytes(data)
     except OSError as error:
         raise WriteError(f"Could not write {path}: {error.strerror}.") from error
@@ -64,7 +71,7 @@ def claim(path: Path) -> Iterator[None]:
     if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
         raise InputError(f"Cannot write {path}: it is a folder or is read-only. Name another file with -o.")
     made = [folder for folder in path.parents if not os.path.lexists(folder)]
-    lock = FileLock(beside(path, "lock"), timeout=0)
+    lock = FileLock(beside(path, "lock"), timeout=0, fallback_to_soft=False)  # a soft lock would outlive a killed run
     try:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +79,11 @@ def claim(path: Path) -> Iterator[None]:
         except Timeout:
             raise InputError(f"Another run is writing {path}. Wait for it, or name another file with -o.") from None
         except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
+            if error.errno not in _NO_LOCKS:
+                raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
+            log.warning("This file system has no locks, so nothing stops a second run from writing %s too.", path)
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
         yield
     finally:
         if lock.is_locked:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 
 def digest(*parts: object) -> str:
@@ -12,3 +13,8 @@ def digest(*parts: object) -> str:
 def number(*parts: object) -> int:
     """The same hash as a non-negative integer that fits int64."""
     return int(digest(*parts), 16) >> 1
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

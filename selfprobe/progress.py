@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from selfprobe import interrupts
+
 Progress = Callable[[int, int, str], None]
 """Called with the trials that are done, all the trials, and a state such as "loading" or "running"."""
 Status = Callable[[str], None]
@@ -18,5 +20,6 @@ class Tally:
     done: int = 0
 
     def status(self, state: str) -> None:
+        interrupts.check()
         if self.progress:
             self.progress(self.done, self.total, state)

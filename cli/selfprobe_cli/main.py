@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -11,7 +10,9 @@ import typer
 from typer import Option
 
 import selfprobe
+from selfprobe import interrupts
 from selfprobe.allocator import reuse_memory
+from selfprobe.files import WriteError
 from selfprobe_cli import reading, running, terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -41,10 +42,14 @@ def main() -> None:
     logging.getLogger("selfprobe").addHandler(terminal.Notes())
     logging.getLogger("selfprobe").setLevel(logging.INFO)
     reuse_memory()
-    # A scheduler's SIGTERM keeps the finished trials, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupts.stop_on(interrupts.SIGNALS)
     try:
         app(prog_name="selfprobe")
-    except (selfprobe.InputError, selfprobe.RunError) as error:
+    except BaseException as error:
+        # An interrupt can come out as another error: a library may wrap it, and the terminal may be gone.
+        if interrupts.came() and not isinstance(error, WriteError):
+            sys.exit(130)
+        if not isinstance(error, selfprobe.InputError | selfprobe.RunError):
+            raise
         terminal.say(f"Error: {error}", "red", terminal.err)
         sys.exit(2 if isinstance(error, selfprobe.InputError) else 1)

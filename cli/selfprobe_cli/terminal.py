@@ -4,7 +4,7 @@ import logging
 import time
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from rich.console import Console
@@ -34,8 +34,18 @@ def say(value: object, style: str = "", console: Console = out) -> None:
 
 
 class Notes(logging.Handler):
+    """A file may be read several times, and what there is to say about it is said once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(f"Note: {record.getMessage()}", "yellow", err)
+        note = record.getMessage()
+        if not (record.name.startswith("selfprobe.inputs") and note in self._said):
+            self._said.add(note)
+            with suppress(OSError):  # the terminal is gone, as after SIGHUP
+                say(f"Note: {note}", "yellow", err)
 
 
 @contextmanager

@@ -13,10 +13,10 @@ import xarray as xr
 from selfprobe import files
 from selfprobe._audit.budget import Rounds, grow, seconds_of
 from selfprobe._audit.calibration import PASSES, Calibration
-from selfprobe._audit.resuming import first_difference
 from selfprobe._audit.stages import SEARCH, STAGES
 from selfprobe.analysis.statistics import BOUND, check_bound
 from selfprobe.analysis.verdict import Verdict, verdicts
+from selfprobe.cube.identity import Identity, first_difference, in_words
 from selfprobe.design.request import Request
 from selfprobe.errors import InputError, RunError
 from selfprobe.inputs.study import Options
@@ -110,6 +110,7 @@ class State(TypedDict, total=False):
     commit: str
     seed: int
     strength: float | None
+    inputs: dict[str, str]
     dose: float
     dose_origin: str
     calibration_seconds: float
@@ -127,28 +128,27 @@ class Audit:
         progress: Progress | None,
     ) -> None:
         """Refuses bad input, and a folder that holds another audit. Loads no weights."""
+        from selfprobe._audit.resuming import inputs_of
         from selfprobe._run import planning
 
         self._folder, self._options, self._most = folder, options, first.trials
         self._models, self._progress = models, progress
         source = models.source(first.models[0], first.where.trust_remote_code, not first.where.remote)
-        identity = {"model": source.label, "commit": source.commit, "seed": first.seed, "strength": dose}
-        path = folder / "audit.json"
-        stored = read_json(path) if path.exists() else identity | {"stages": {}}
-        self._state = cast(State, stored if isinstance(stored, dict) else {})
-        if differs := first_difference(self._state if "stages" in self._state else {}, identity):
-            raise InputError(f"{folder} holds an audit with another {differs}. Name another folder with -o.")
         self._cubes: dict[str, xr.Dataset] = {}
         self._refused: dict[str, str] = {}
         self.failures: dict[str, str] = {}
+        plans = []
         for name, stage in STAGES.items():
             request = replace(stage.request(dose or FALLBACK_DOSE, options), trials=40)
             try:
-                planning.plans_of([request], models, needs_weights=not request.where.remote)
+                plans += planning.plans_of([request], models, needs_weights=not request.where.remote)[0]
             except InputError as error:  # such as a context that is too short for its prompts
                 if stage.essential:
                     raise
                 self._refused[name] = str(error)
+        identity = {"commit": source.commit, "seed": first.seed, "strength": dose}
+        self._state = _resumed(folder, source.label, identity, inputs_of(plans))
+        models.relabel(source, self._state["model"])
 
     def _save(self) -> None:
         files.write_json(self._folder / "audit.json", self._state)
@@ -212,6 +212,19 @@ class Audit:
         note = f"The dose is {dose:g}, of dropout and of noise of the same size. {self._state['dose_origin']}"
         write_report(self._cubes, list(judged.items()), self._folder / "report.html", [note])
         return judged
+
+
+def _resumed(folder: Path, model: str, identity: Identity, inputs: dict[str, str]) -> State:
+    """The model keeps the label under which the audit was begun."""
+    path = folder / "audit.json"
+    stored = read_json(path) if path.exists() else {"model": model, **identity, "inputs": inputs, "stages": {}}
+    stored = stored if isinstance(stored, dict) and {"model", "stages"} <= stored.keys() else {}
+    if differs := first_difference(dict.fromkeys(identity, "") | stored, identity):
+        other = "model" if differs == "commit" and stored.get("model") != model else differs
+        raise InputError(f"{folder} holds an audit with another {other}. Name another folder with -o.")
+    if differs := first_difference(stored.get("inputs", {}), inputs):
+        raise InputError(f"{folder} holds an audit that differs in {in_words(differs)}. Name another folder with -o.")
+    return cast(State, stored)
 
 
 def _sizes(dose: float | None, options: Options) -> "dict[str, Size]":

@@ -1,5 +1,6 @@
 """A model's usable doses, found by adaptive search, and the map from dropout to noise."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -14,22 +15,27 @@ from selfprobe import files
 from selfprobe._audit import dose_search
 from selfprobe._audit.budget import grow, seconds_of
 from selfprobe._audit.dose_search import ENDS, Key, Tested
-from selfprobe._audit.resuming import first_difference
 from selfprobe._audit.stages import SEARCH
+from selfprobe._run.naming import from_here, resumed_or_new
 from selfprobe._run.parsing import parse
 from selfprobe.analysis.cells import plain
 from selfprobe.analysis.dose_map import KINDS, dose_map
+from selfprobe.cube.identity import first_difference, in_words
 from selfprobe.design.request import Request
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest, number
 from selfprobe.inputs.doses import FORMAT_VERSION, Entry, read_doses
 from selfprobe.inputs.study import Options
 from selfprobe.inputs.values import label, numbers, whole
+from selfprobe.interrupts import held
 from selfprobe.progress import Progress
 
 if TYPE_CHECKING:
-    from selfprobe._audit.dose_trials import DoseTrials
+    from selfprobe._audit.dose_trials import Answered, DoseTrials
     from selfprobe.models.cache import ModelCache
+    from selfprobe.models.source import Source
+
+log = logging.getLogger(__name__)
 
 PASSES = 15_000
 GRID = [step / 50 for step in range(50)]
@@ -71,7 +77,8 @@ def calibrate(
     search = Calibration.of(model, strength, passes, seed, options)
     seconds = seconds_of(budget)
     if out is True:
-        out = Path("results", f"doses-{digest(search.request.models, search.identity)[:10]}.json")
+        parts = [search.request.models, search.identity]
+        out = resumed_or_new(*(f"doses-{digest(*spelled)[:10]}.json" for spelled in (parts, from_here(parts))))
     path = files.output(out) if out else None
     if path and path.suffix.lower() != ".json":
         raise InputError(f"Cannot write doses to {path}. Give a name that ends in .json.")
@@ -124,37 +131,66 @@ class Calibration:
         self, path: Path | None, overwrite: bool, seconds: float, cache: "ModelCache", progress: Progress | None
     ) -> dict[str, Any]:
         from selfprobe._audit.dose_trials import DoseTrials
+        from selfprobe._audit.resuming import inputs_of
         from selfprobe._run.planning import plans_of
 
         models = read_doses(path) if path and path.exists() and not overwrite else {}
         data = {"format_version": FORMAT_VERSION, "models": models}
         [plans] = plans_of([self.request], cache, needs_weights=not self.request.where.remote)
         by_model = [DoseTrials(plan, cache) for plan in plans]
-        for trials in by_model:
-            identity = self.identity | {"commit": trials.source.commit}
-            entry = models.get(trials.source.label, identity)
-            if differs := first_difference(entry, identity):
-                raise InputError(
-                    f"{path} has doses for {trials.source.label} that differ from these in {differs}. "
-                    "Name another file with -o, or replace it with --overwrite."
-                )
+        keys = [self._key(models, trials, path) for trials in by_model]
 
         def save() -> None:
-            if path:
-                files.write_json(path, plain(data))
+            with held():
+                if path:
+                    files.write_json(path, plain(data))
 
         share = MAP_SHARE if len(self.grids) > 1 else 0
-        for model, trials in zip(self.request.models, by_model, strict=True):
-            fresh = {"commit": trials.source.commit, "passes": 0, "seconds": 0.0, "rounds": 0, "answers": True}
-            entry = models.setdefault(trials.source.label, self.identity | fresh | {"probes": {}})
+        for key, trials in zip(keys, by_model, strict=True):
+            model = next(one for one in self.request.models if self._source(one, cache) is trials.source)
+            fresh = {"commit": trials.source.commit, "inputs": inputs_of([trials.plan]), "probes": {}}
+            entry = models.setdefault(
+                key, self.identity | fresh | {"passes": 0, "seconds": 0.0, "rounds": 0, "answers": True}
+            )
             self._search(trials, entry, (1 - share) * self.passes, (1 - share) * seconds, save, progress)
             if share and entry["answers"]:
-                cube = path and path.with_name(f"{path.stem}-map-{digest(trials.source.commit, self.identity)[:6]}.nc")
+                begun_as = {name: entry[name] for name in self.identity}
+                cube = path and path.with_name(f"{path.stem}-map-{digest(trials.source.commit, begun_as)[:6]}.nc")
                 if cube and "map_work" not in entry:  # it is left from doses that were overwritten
                     cube.unlink(missing_ok=True)
                 self._map(model, entry, cube, seconds - entry["seconds"], cache, save, progress)
             save()
         return dict(plain(data))
+
+    def _source(self, model: Any, cache: "ModelCache") -> "Source":
+        return cache.source(model, self.request.where.trust_remote_code, not self.request.where.remote)
+
+    def _key(self, models: dict[str, Entry], trials: "DoseTrials", path: Path | None) -> str:
+        """The name under which the file has this model, or will have it. Refuses doses that were begun otherwise."""
+        from selfprobe._audit.resuming import files_of, inputs_of
+
+        source = trials.source
+        same = (name for name, entry in models.items() if entry.get("commit") == source.commit)
+        key = source.label if source.label in models else next(same, source.label)
+        if (entry := models.get(key)) is None:
+            return key
+        now: dict[str, Any] = (
+            self.identity | {"commit": source.commit} | ({"dtype": trials.dtype} if trials.dtype else {})
+        )
+        stored = dict.fromkeys([*self.identity, "commit"]) | entry
+        if "inputs" in entry:  # files go by their contents
+            now["settings"] = now["settings"] | {name: entry["settings"].get(name) for name in files_of(trials.plan)}
+        differs = first_difference(stored, now)
+        if not differs and (name := first_difference(entry.get("inputs", {}), inputs_of([trials.plan]))):
+            differs = in_words(name)
+        if differs:
+            raise InputError(
+                f"{path} has doses for {key} that differ from these in {differs}. "
+                "Name another file with -o, or replace it with --overwrite."
+            )
+        if "inputs" not in entry and files_of(trials.plan):
+            log.warning("%s does not record what your files held. If they have changed since, use --overwrite.", path)
+        return key
 
     def _search(
         self,
@@ -196,24 +232,40 @@ class Calibration:
                             f"These doses were begun in {entry['dtype']}, not {trials.dtype}. Use that, or --overwrite."
                         )
                 start = time.monotonic()
-                found = trials.read(
-                    [Asked(kind, ENDS[end].condition, self.grids[kind][at], items) for (kind, end), at, items in asked],
-                    sum(one.items for some in tested.values() for one in some),
-                )
-                for ((kind, end), at, _), answered in zip(asked, found, strict=True):
-                    tested[Key(kind, end)].append(
-                        Tested.of(at, answered.credit if end == "lower" else 1 - answered.credit)
+                try:
+                    found = trials.read(
+                        [
+                            Asked(kind, ENDS[end].condition, self.grids[kind][at], items)
+                            for (kind, end), at, items in asked
+                        ],
+                        sum(one.items for some in tested.values() for one in some),
+                        entry.setdefault("unfinished", {}),
                     )
-                entry["answers"] = bool(entry["rounds"] or max(one.option_mass.mean() for one in found) >= _SILENT)
-                entry["passes"] += sum(one.credit.size for one in found)
-                entry |= {"rounds": entry["rounds"] + 1, "seconds": entry["seconds"] + time.monotonic() - start}
-                entry["probes"] = {" ".join(key): list(map(asdict, some)) for key, some in tested.items()}
-                for kind, grid in self.grids.items():
-                    entry[kind] = dose_search.usable_range(
-                        grid, {end: tested[Key(kind, end)] for end in ENDS}, entry["answers"]
-                    )
-                save()
+                    with held():
+                        self._end_round(entry, tested, asked, found, time.monotonic() - start)
+                finally:
+                    save()
                 report("running")
+
+    def _end_round(
+        self,
+        entry: Entry,
+        tested: dict[Key, list[Tested]],
+        asked: Sequence[tuple[Key, int, int]],
+        found: Sequence["Answered"],
+        seconds: float,
+    ) -> None:
+        for (key, at, _), answered in zip(asked, found, strict=True):
+            tested[key].append(Tested.of(at, answered.credit if key.end == "lower" else 1 - answered.credit))
+        del entry["unfinished"]
+        entry["answers"] = bool(entry["rounds"] or max(one.option_mass.mean() for one in found) >= _SILENT)
+        entry["passes"] += sum(one.credit.size for one in found)
+        entry |= {"rounds": entry["rounds"] + 1, "seconds": entry["seconds"] + seconds}
+        entry["probes"] = {" ".join(key): list(map(asdict, some)) for key, some in tested.items()}
+        for kind, grid in self.grids.items():
+            entry[kind] = dose_search.usable_range(
+                grid, {end: tested[Key(kind, end)] for end in ENDS}, entry["answers"]
+            )
 
     def _map(
         self,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from selfprobe import interrupts
 from selfprobe.analysis.readouts import picks
 from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.engine.passes import Chunk
@@ -41,7 +42,7 @@ class _Place:
 
 class DoseTrials:
     def __init__(self, plan: ModelPlan, models: ModelCache) -> None:
-        self.source, self._plan, self._runner = plan.source, plan, runner_for(plan, None, models)
+        self.source, self.plan, self._runner = plan.source, plan, runner_for(plan, None, models)
         self._arms = {(dict(arm.settings)["perturbation"], arm.name): arm for arm in plan.items.arms}
 
     def open(self, status: Status) -> AbstractContextManager[None]:
@@ -49,12 +50,15 @@ class DoseTrials:
 
     @property
     def dtype(self) -> str:
-        """Known once it is open."""
-        return self._runner.facts["dtype"]
+        """Empty for a remote or a loaded model, until it is open."""
+        return self._runner.facts.get("dtype", "")
 
-    def read(self, requests: Sequence[Asked], first: int) -> list[Answered]:
-        """Items are numbered on from `first`, and so take the wordings in turn."""
-        plan, answers = self._plan, []
+    def read(self, requests: Sequence[Asked], first: int, finished: dict[str, list[float]]) -> list[Answered]:
+        """Items are numbered on from `first`, and so take the wordings in turn.
+
+        `finished` has, by digest, the option mass and the picks of passes that have been run. It grows with each batch.
+        """
+        plan, answers = self.plan, []
         chunk: Chunk[_Place] = {}
         [layers] = plan.items.layers.values()
         for asked in requests:
@@ -66,18 +70,22 @@ class DoseTrials:
                     place = _Place(answers[-1], number, trial, getattr(prompt.trial, "truth", 0))
                     chunk.setdefault(plan.to_pass(arm, item, trial, layers, asked.strength), []).append(place)
             first += asked.items
-        self._run(chunk)
+        self._run({one: [one.digest] for one in chunk if one.digest not in finished}, finished)
+        for one, places in chunk.items():
+            mass, *picked = finished[one.digest]
+            for place in places:
+                place.answered.credit[place.item, place.trial] = picked[place.truth]
+                place.answered.option_mass[place.item, place.trial] = mass
         return answers
 
-    def _run(self, chunk: Chunk[_Place]) -> None:
-        with closing(self._runner.read([chunk])) as batches:
-            for finished in batches:
-                readings = finished.readings
+    def _run(self, chunk: Chunk[str], finished: dict[str, list[float]]) -> None:
+        with closing(self._runner.read([chunk] if chunk else [])) as batches:
+            for batch in batches:
+                readings = batch.readings
                 if not readings["finite"].all():
                     name = self.source.label
                     raise RunError(f"{name} gave logits that are not finite. Lower --strength, or try float32.")
-                picked = picks(readings["logprob"].numpy(), "option")
-                for places, pick, mass in zip(finished.tags, picked, readings["option_mass"].tolist(), strict=True):
-                    for place in places:
-                        place.answered.credit[place.item, place.trial] = pick[place.truth]
-                        place.answered.option_mass[place.item, place.trial] = mass
+                picked = picks(readings["logprob"].numpy(), "option").tolist()
+                for [digest], pick, mass in zip(batch.tags, picked, readings["option_mass"].tolist(), strict=True):
+                    finished[digest] = [mass, *pick]
+                interrupts.check()

@@ -152,6 +152,7 @@ def _carry_out(protocol: Named, options: Options, runs: list[Run], handling: Han
                 failures.append(f"Run {run.name} failed: {error}" if len(runs) > 1 else str(error))
         if not cube_runs:
             raise InputError(failures[0])
+        stack.enter_context(loop.keeping(list(cube_runs.values())))
         if executor:
             failures += executor.fill(protocol, options, cube_runs, handling.overwrite, handling.progress)
         else:

@@ -22,6 +22,7 @@ from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.engine.passes import Finished
 from selfprobe.engine.runner import Runner
 from selfprobe.errors import RunError
+from selfprobe.interrupts import held
 from selfprobe.progress import Tally
 
 log = logging.getLogger(__name__)
@@ -117,6 +118,7 @@ class CubeRun:
                 self._tally.status("running")
         return failed
 
+    @held()
     def _store(self, plan: ModelPlan, recorder: Recorder, finished: Finished[Slot]) -> list[Slot]:
         """Store a batch's finite readings, and return the slots of the others."""
         for name, reading in finished.readings.get("own", {}).items():
@@ -131,6 +133,7 @@ class CubeRun:
         self._tally.done += recorder.store(sound, readings)
         return [slot for slots, finite in by_pass if not finite for slot in slots]
 
+    @held()
     def _checkpoint(self) -> xr.Dataset:
         start = time.monotonic()
         tokens = attribute(self.cube, "tokens")

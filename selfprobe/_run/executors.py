@@ -8,18 +8,21 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from selfprobe import files
-from selfprobe._run.parsing import parse_runs
-from selfprobe.allocator import reuse_memory
+import psutil
+import xarray as xr
+
+from selfprobe import files, interrupts
+from selfprobe._run.worker import ShardTask
 from selfprobe.compat import slurm_parameters
 from selfprobe.cube import storage
 from selfprobe.cube.combine import Disagreement, combine
+from selfprobe.cube.schema import WHOLE_SIZE
 from selfprobe.design.request import WHOLE, Run
 from selfprobe.errors import InputError, RunError, first_line, unknown
 from selfprobe.inputs.study import Options
@@ -33,63 +36,10 @@ log = logging.getLogger(__name__)
 
 EXECUTORS = ("local", "slurm")
 POLL_SECONDS = 1.0
+_SECONDS_TO_SAVE = 10.0
 _SLURM = {"time": 24 * 60, "job_name": "selfprobe"}
 _REQUEUES = 100
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
-
-
-@dataclass
-class ShardTask:
-    """What one worker does. Each of `paths` starts as a copy of a run's cube, so only what is new is computed."""
-
-    protocol: str
-    options: Options
-    paths: dict[str, Path]
-    threads: int | None
-    environment: dict[str, str | None]
-    """Variables to set, or with None to unset, before the worker first looks for a GPU."""
-
-    def __call__(self) -> list[str]:
-        # After a remote run, this class is pickled by value, with copies of all that it names. An import is no copy.
-        from selfprobe._run.executors import run_shard
-
-        return run_shard(self)
-
-    def checkpoint(self) -> Any:
-        """Called by submitit on pre-emption or a time-out. The same call resumes from the shard's cubes."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self)
-
-
-def run_shard(shard: ShardTask) -> list[str]:
-    for name, value in shard.environment.items():
-        os.environ.pop(name, None)
-        if value is not None:
-            os.environ[name] = value
-    import torch
-
-    from selfprobe._run.cube_run import CubeRun
-    from selfprobe._run.loop import fill, prepare
-    from selfprobe.models.cache import ModelCache
-
-    reuse_memory()
-    torch.set_num_threads(shard.threads or torch.get_num_threads())
-    try:
-        with ExitStack() as stack:
-            models, cube_runs = stack.enter_context(closing(ModelCache())), []
-            for run in parse_runs(shard.protocol, **shard.options):
-                if path := shard.paths.get(run.name):
-                    stack.enter_context(files.claim(path))
-                    cube_runs.append(prepare(run, models, path=path))
-            # Pre-emption begins with SIGTERM. The job must outlive it, as submitit's signal to requeue may follow.
-            signal.signal(signal.SIGTERM, lambda *_: list(map(CubeRun.hurry, cube_runs)))
-            failures = fill(cube_runs, None)
-            for cube_run in cube_runs:
-                cube_run.finish()
-            return failures
-    except (InputError, RunError) as error:
-        return [f"Shard {shard.options['shard']} failed: {error}"]
 
 
 @dataclass(frozen=True)
@@ -126,7 +76,7 @@ class Executor:
         threads = max(1, torch.get_num_threads() // count) if self.kind == "local" else None
         # submitit's local executor hides every GPU from its workers.
         environment = {_VISIBLE_GPUS: os.environ.get(_VISIBLE_GPUS)} if self.kind == "local" else {}
-        tasks = []
+        tasks, before = [], 0
         for index in range(count):
             own = {"shard": f"{index}/{count}"} | ({"device": f"cuda:{index % gpus}"} if gpus else {})
             paths = [(folder / f"{index}-of-{count}.nc").absolute() for folder in folders]
@@ -135,21 +85,19 @@ class Executor:
             )
             for cube_run, path in zip(cube_runs, paths, strict=True):
                 path.parent.mkdir(exist_ok=True)
-                storage.save(cube_run.cube, path)
+                share = _share(cube_run.cube, index, count)
+                before += int(share["done"].sum())
+                storage.save(share, path)
         jobs: list[Any] = []
         try:
             self._submit(tasks, folders[0] / "logs", jobs)
-            _wait(
-                jobs,
-                self.kind == "slurm",
-                tasks,
-                count * sum(int(one.cube["done"].sum()) for one in cube_runs),
-                total,
-                progress,
-            )
+            _wait(jobs, self.kind == "slurm", tasks, before, total, progress)
         except BaseException:
-            for job in jobs:
-                job.cancel(check=False)
+            with interrupts.held():
+                self._stop(jobs)
+                for cube_run, folder in zip(cube_runs, folders, strict=True):
+                    with suppress(InputError):  # a job that is still ending holds its shard, for the next run to take
+                        _gather(cube_run, folder, False)
             raise
         failures += [failure for job in jobs for failure in _failures(job)]
         for cube_run, folder in zip(cube_runs, folders, strict=True):
@@ -157,6 +105,19 @@ class Executor:
             if not failures:
                 shutil.rmtree(folder, ignore_errors=True)
         return failures
+
+    def _stop(self, jobs: list[Any]) -> None:
+        """Slurm gives a job time to write its checkpoint. submitit would kill a local one after a second."""
+        workers = []
+        for job in jobs if self.kind == "local" else ():
+            with suppress(psutil.Error):
+                workers += psutil.Process(int(job.job_id)).children()
+        for worker in workers:
+            with suppress(psutil.Error):
+                worker.send_signal(signal.SIGINT)
+        psutil.wait_procs(workers, _SECONDS_TO_SAVE)
+        for job in jobs:
+            job.cancel(check=False)
 
     def _submit(self, tasks: list[ShardTask], logs: Path, jobs: list[Any]) -> None:
         import submitit
@@ -208,6 +169,13 @@ def _parameters(slurm: Mapping[str, Any]) -> dict[str, Any]:
     return known | {"additional_parameters": given}
 
 
+def _share(cube: xr.Dataset, index: int, count: int) -> xr.Dataset:
+    """The trials of one shard's items, and of the first item, which every shard describes."""
+    items = cube["item"].values.reshape(-1, cube.sizes["trial"])
+    own = (items == 0) | ((items > 0) & (items % count == index))
+    return cube.isel(trial=own.any(0)).assign_attrs({WHOLE_SIZE: cube.sizes["trial"]})
+
+
 def _gather(cube_run: "CubeRun", folder: Path, overwrite: bool) -> None:
     """Move what shards have finished, now or in an attempt that was cut short, into the run's cube."""
     with ExitStack() as stack:
@@ -215,8 +183,8 @@ def _gather(cube_run: "CubeRun", folder: Path, overwrite: bool) -> None:
         for path in paths:
             stack.enter_context(files.claim(path))
         try:
-            for path in [] if overwrite else paths:
-                cube_run.cube = combine([storage.load(path), cube_run.cube])
+            if paths and not overwrite:
+                cube_run.cube = combine([*map(storage.read, paths), cube_run.cube])
         except Disagreement as error:
             raise InputError(f"The shards in {folder} differ from this run in {error}. Use --overwrite.") from None
         if paths or overwrite:  # from here on, the same command without --overwrite resumes
@@ -242,7 +210,8 @@ def _wait(
         for path in (path for task in tasks for path in task.paths.values()) if progress else ():
             with suppress(OSError, InputError):
                 if counts.get(path, (0, 0))[0] != (changed := path.stat().st_mtime_ns):
-                    counts[path] = changed, int(storage.load(path)["done"].sum())
+                    counts[path] = changed, int(storage.read(path)["done"].sum())
+        interrupts.check()
         if progress:
             progress(max(0, sum(done for _, done in counts.values()) - before), total, "running")
         if ended:

@@ -9,12 +9,16 @@ from pathlib import Path
 
 import xarray as xr
 
-from selfprobe import files
+from selfprobe import files, interrupts
 from selfprobe._run import planning
 from selfprobe._run.cube_run import CubeRun
+from selfprobe._run.naming import default_path
 from selfprobe.analysis.scores import score
 from selfprobe.cube import storage
 from selfprobe.cube.combine import Disagreement, combine, note_failure, record_provenance
+from selfprobe.cube.identity import unchecked
+from selfprobe.cube.relabel import names_for, relabelled
+from selfprobe.cube.schema import attribute
 from selfprobe.design.request import Request, Run
 from selfprobe.engine.runner import runner_for
 from selfprobe.errors import InputError, RunError
@@ -43,15 +47,21 @@ def prepare(
     Unless it `runs_here`, this machine need not have the device or reach the server.
     """
     requests, unreachable = _drop_unreachable(run, models)
-    grouped = planning.plans_of(requests, models, needs_weights=not requests[0].where.remote)
+    earlier = _earlier(path, overwrite)
+    grouped = planning.plans_of(requests, models, needs_weights=not requests[0].where.remote, beside=earlier)
     cube, plans = _joined(list(map(planning.planned_cube, grouped))), [plan for group in grouped for plan in group]
     if claim_default_on is not None:
-        path = Path("results", planning.default_name(run, cube))
+        path = default_path(run, cube)
         claim_default_on.enter_context(files.claim(path))
+        earlier = _earlier(path, overwrite)
+    if earlier is not None:
+        names = names_for(earlier, cube)
+        cube, plans = relabelled(cube, names), [plan.labelled(names) for plan in plans]
     runners = [runner_for(plan, path, models) for plan in plans] if runs_here else []
     with _refusing(path):
-        if path and path.exists() and not overwrite:
-            cube = combine([_earlier(path), cube])
+        if earlier is not None:
+            _warn_of_unchecked(earlier, cube)
+            cube = combine([earlier, cube])
             _warn_of_twins(cube)
         for plan, runner in zip(plans, runners, strict=False):
             record_provenance(cube, plan.source.label, runner.facts)
@@ -68,26 +78,34 @@ def fill(cube_runs: Sequence[CubeRun], progress: Progress | None) -> list[str]:
     failures = [f"{model} failed: {reason}" for one in cube_runs for model, reason in one.unreachable.items()]
     models = list(dict.fromkeys(plan.source.label for cube_run in cube_runs for plan in cube_run.plans))
     alone = len(models) == len(cube_runs) == 1 and not failures
-    try:
-        for model in models:
-            for cube_run in cube_runs:
-                try:
-                    with _refusing(cube_run.path):
-                        cube_run.fill(model, tally)
-                except (InputError, RunError) as error:
-                    if alone or isinstance(error, files.WriteError):
-                        raise
-                    log.warning("%s failed; going on with the rest. %s", model, error)
-                    note_failure(cube_run.cube, model, str(error))
-                    failures.append(f"{model} failed: {error}")
-                if not alone:
-                    cube_run.keep()
-    except BaseException:
+    for model in models:
         for cube_run in cube_runs:
-            if cube_run.keep():
-                log.warning("Finished trials are kept in %s. Run the same command to go on.", cube_run.path)
-        raise
+            try:
+                with _refusing(cube_run.path):
+                    cube_run.fill(model, tally)
+            except (InputError, RunError) as error:
+                interrupts.check()
+                if alone or isinstance(error, files.WriteError):
+                    raise
+                log.warning("%s failed; going on with the rest. %s", model, error)
+                note_failure(cube_run.cube, model, str(error))
+                failures.append(f"{model} failed: {error}")
+            if not alone:
+                cube_run.keep()
     return failures
+
+
+@contextmanager
+def keeping(cube_runs: Sequence[CubeRun]) -> Iterator[None]:
+    """Whatever ends this early, the finished trials are written. It must last until the cubes are finished."""
+    try:
+        yield
+    except BaseException:
+        with interrupts.held():
+            kept = [cube_run.path for cube_run in cube_runs if cube_run.keep()]
+        for path in kept:
+            log.warning("Finished trials are kept in %s. Run the same command to go on.", path)
+        raise
 
 
 def run_one(requests: list[Request], path: Path | None, models: ModelCache, progress: Progress | None) -> xr.Dataset:
@@ -96,6 +114,7 @@ def run_one(requests: list[Request], path: Path | None, models: ModelCache, prog
         if path:
             stack.enter_context(files.claim(path))
         cube_run = prepare(Run(requests[0].protocol.name, requests), models, path=path)
+        stack.enter_context(keeping([cube_run]))
         fill([cube_run], progress)
         return cube_run.finish()
 
@@ -109,11 +128,18 @@ def _joined(cubes: list[xr.Dataset]) -> xr.Dataset:
         ) from None
 
 
-def _earlier(path: Path) -> xr.Dataset:
+def _earlier(path: Path | None, overwrite: bool) -> xr.Dataset | None:
+    if path is None or overwrite or not path.exists():
+        return None
     try:
-        return storage.load(path)
+        return storage.read(path)
     except InputError as error:
         raise InputError(f"{error} Name another file with -o, or replace it with --overwrite.") from None
+
+
+def _warn_of_unchecked(earlier: xr.Dataset, cube: xr.Dataset) -> None:
+    for name in unchecked(attribute(earlier, "hashes"), attribute(cube, "hashes")):
+        log.warning("The cube is from before %s went on record. If they have changed since, use --overwrite.", name)
 
 
 def _warn_of_twins(cube: xr.Dataset) -> None:
@@ -121,7 +147,7 @@ def _warn_of_twins(cube: xr.Dataset) -> None:
     for model, commit in zip(cube["model"].values, cube["commit"].values, strict=True):
         by_commit[commit].append(model)
     for names in (names for names in by_commit.values() if len(names) > 1):
-        log.warning("%s are the same weights. A cube goes by names, so each is run for itself.", " and ".join(names))
+        log.warning("%s are the same weights. Each was asked for, so each is run for itself.", " and ".join(names))
 
 
 def _drop_unreachable(run: Run, models: ModelCache) -> tuple[list[Request], dict[str, str]]:

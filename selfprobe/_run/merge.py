@@ -10,6 +10,7 @@ from selfprobe import files
 from selfprobe.analysis.scores import score
 from selfprobe.cube import storage
 from selfprobe.cube.combine import Disagreement, combine
+from selfprobe.cube.relabel import contents, names_in, relabelled
 from selfprobe.errors import InputError
 
 
@@ -29,7 +30,7 @@ def merge(
     path = None if out is None else files.output(out)
     with files.claim(path) if path else nullcontext():
         listed = [cubes] if isinstance(cubes, xr.Dataset | str | os.PathLike) else list(cubes)
-        given = storage.several(listed)
+        given = storage.several(listed, storage.read)
         names = [cube.encoding.get("source", f"cube {number}") for number, cube in enumerate(given, 1)]
         # A cube in memory may be a slice of its file, or older than it.
         paths = [files.output(one) for one in listed if not isinstance(one, xr.Dataset)]
@@ -38,10 +39,10 @@ def merge(
                 f"{path} exists. List that file among the cubes to add to it, or replace it with --overwrite."
             )
         try:
-            merged = score(combine(given), given[0].attrs["readout"])
+            merged = score(combine(_under_the_same_labels(given)), given[0].attrs["readout"])
         except Disagreement as error:
             raise InputError(
-                f"Cannot merge {_culprit(given, names)} with the cubes before it: they differ in {error}."
+                f"Cannot merge {names[error.culprit]} with the cubes before it: they differ in {error}."
             ) from None
         if path:
             storage.save(merged, path)
@@ -49,10 +50,11 @@ def merge(
     return merged
 
 
-def _culprit(cubes: list[xr.Dataset], names: list[str]) -> str:
-    for count in range(2, len(cubes)):
-        try:
-            combine(cubes[:count])
-        except Disagreement:
-            return names[count - 1]
-    return names[-1]
+def _under_the_same_labels(cubes: list[xr.Dataset]) -> list[xr.Dataset]:
+    """A model or a file keeps the label that it has in the first cube that has it."""
+    known: dict[str, str] = {}
+    labelled = []
+    for cube in cubes:
+        labelled.append(relabelled(cube, names_in(known, cube)))
+        known = contents(labelled[-1]) | known
+    return labelled

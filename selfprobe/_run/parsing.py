@@ -1,12 +1,14 @@
 """From a caller's arguments, and any study that they name, to requests."""
 
 import inspect
+import logging
 import os
 import re
 from pathlib import Path
 from typing import Any
 
 from selfprobe.design import protocols
+from selfprobe.design.imports import own_imports
 from selfprobe.design.protocols import Protocol
 from selfprobe.design.request import READOUTS, WHOLE, Request, Run, Shard, Where
 from selfprobe.design.settings import Settings, grid
@@ -14,9 +16,11 @@ from selfprobe.errors import InputError, unknown
 from selfprobe.files import PathLike
 from selfprobe.inputs import layers
 from selfprobe.inputs.doses import Doses, read_doses
-from selfprobe.inputs.study import ByModel, Options, read_study
+from selfprobe.inputs.study import ByModel, Options, programs, read_study
 from selfprobe.inputs.values import numbers, split, whole
 from selfprobe.interop import PROTOCOL_FILES
+
+log = logging.getLogger(__name__)
 
 Named = PathLike | Protocol
 """A protocol, or the name or path of one or of a study."""
@@ -25,6 +29,7 @@ LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 REMOTE_MODEL = "meta-llama/Llama-3.3-70B-Instruct"
 DTYPES = ("auto", "float32", "bfloat16", "float16")
 MAX_TRIALS = 1_000_000
+_YES, _NO = ("true", "yes", "on", "y", "1"), ("false", "no", "off", "n", "0")
 
 
 def parse(protocol: Named, **options: Any) -> Request:
@@ -37,30 +42,35 @@ def parse(protocol: Named, **options: Any) -> Request:
 
 def parse_runs(protocol: Named, **options: Any) -> list[Run]:
     """Options that are None are left to the study, if `protocol` names one, and then to the defaults."""
-    given = {
-        name: value
-        for name, value in options.items()
-        if value is not None or name not in inspect.signature(_parse).parameters
-    }
+    given = _said(options)
     study = read_study(protocol)
     if study is None:
         request = _parse(protocol, **given)
         return [Run(request.protocol.name, [request])]
+    if named := programs({name: keys | given for name, keys in study.items()}):
+        every = dict.fromkeys([*named, *(str(path) for one in named for path in own_imports(one).values())])
+        log.warning("%s runs Python code, with your rights: %s", protocol, ", ".join(every))
     runs = []
     for name, keys in study.items():
         try:
-            requests = [_parse(**one) for one in _by_model(keys | given)]
+            requests = [_parse(**_said(one)) for one in _by_model(keys | given)]
         except InputError as error:
             raise InputError(f"{protocol}, run {name}: {error}" if name else str(error)) from None
         runs.append(Run(name or requests[0].protocol.name, requests, True, bool(name)))
     return runs
 
 
+def _said(options: Options) -> Options:
+    """None is a value of a setting, and of any other option says nothing."""
+    flags = inspect.signature(_parse).parameters
+    return {name: value for name, value in options.items() if value is not None or name not in flags}
+
+
 def _by_model(options: Options) -> list[Options]:
     varying = {key: value for key, value in options.items() if isinstance(value, ByModel)}
     if not varying:
         return [options]
-    if "model" not in options:
+    if options.get("model") is None:
         raise InputError(f"{next(iter(varying))} has a value for each model, so the study must list them in `model`.")
     return [
         options
@@ -90,7 +100,7 @@ def _parse(
     **settings: Any,
 ) -> Request:
     read = PROTOCOL_FILES.get(os.path.splitext(str(protocol))[1].lower())
-    found, protocol_hash = read(Path(str(protocol))) if read else protocols.find(protocol)
+    found, protocol_hashes = read(Path(str(protocol))) if read else protocols.find(protocol)
     for name, value in (settings | {"layer": layer, "strength": strength}).items():
         if found.only_settings is not None and value is not None and name not in found.only_settings:
             raise InputError(f"A {found.name} has its own prompts, vectors and layers, so {name} cannot be set.")
@@ -106,7 +116,7 @@ def _parse(
     points = grid(found.settings, settings)
     return Request(
         protocol=found,
-        protocol_hash=protocol_hash,
+        protocol_hashes=protocol_hashes,
         models=_models((REMOTE_MODEL if where.remote else LOCAL_MODEL) if model is None else model),
         layers=layers.parse(found.layer if layer is None else layer),
         strengths=strengths,
@@ -123,10 +133,10 @@ def _parse(
 
 
 def _where(remote: Any, device: Any, dtype: Any, batch_size: Any, trust_remote_code: bool) -> Where:
-    if str(remote).lower() not in ("true", "false"):
+    if str(remote).lower() not in (*_YES, *_NO):
         raise InputError(f"remote must be true or false, not {remote!r}. NDIF_HOST names the server.")
     where = Where(
-        remote=str(remote).lower() == "true",
+        remote=str(remote).lower() in _YES,
         device=str(device),
         dtype=str(dtype).removeprefix("torch."),
         batch_size=None if batch_size is None else whole(batch_size, "batch_size", 1, MAX_TRIALS),

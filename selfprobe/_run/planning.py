@@ -1,8 +1,10 @@
 """Everything that happens before any weights are loaded: every prompt is checked, and the cube is laid out."""
 
+import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -10,16 +12,18 @@ import xarray as xr
 from selfprobe._run import notes
 from selfprobe._run.records import design_facts, label_variable
 from selfprobe.analysis import scorers
-from selfprobe.cube import roles, schema
+from selfprobe.cube import combine, relabel, roles, schema
 from selfprobe.cube.combine import record_provenance
 from selfprobe.cube.recorder import Recorder
-from selfprobe.design.request import WHOLE, Request, Run
+from selfprobe.design.request import Request
 from selfprobe.engine.items import Items
 from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.errors import InputError
-from selfprobe.hashing import digest
+from selfprobe.hashing import file_hash
 from selfprobe.inputs.values import label
 from selfprobe.models.cache import ModelCache
+
+log = logging.getLogger(__name__)
 
 
 def items_of(request: Request, models: ModelCache, *, needs_weights: bool) -> list[Items]:
@@ -29,17 +33,23 @@ def items_of(request: Request, models: ModelCache, *, needs_weights: bool) -> li
     every = [Items(request, models.source(model, trust, needs_weights)) for model in request.models]
     if len({items.source.label for items in every}) < len(every):
         raise InputError("Two of the models have the same name. Set a different `repo_id` on each.")
-    return every
+    distinct: dict[object, Items] = {}
+    for items in every:
+        if (first := distinct.setdefault(items.source.origin, items)) is not items:
+            log.warning("%s is %s again, and is run once.", items.source.label, first.source.label)
+    return list(distinct.values())
 
 
-def plans_of(requests: Sequence[Request], models: ModelCache, *, needs_weights: bool) -> list[list[ModelPlan]]:
-    """For each of the requests that share a cube, the plan of each model."""
+def plans_of(
+    requests: Sequence[Request], models: ModelCache, *, needs_weights: bool, beside: xr.Dataset | None = None
+) -> list[list[ModelPlan]]:
+    """For each of the requests that share a cube, the plan of each model. They are to grow the cube `beside`."""
     grouped = [items_of(request, models, needs_weights=needs_weights) for request in requests]
-    _check_size([items for group in grouped for items in group])
+    _check_size([items for group in grouped for items in group], beside)
     return [[ModelPlan.of(items) for items in group] for group in grouped]
 
 
-def _check_size(every: Sequence[Items]) -> None:
+def _check_size(every: Sequence[Items], beside: xr.Dataset | None) -> None:
     """Refuse a grid that is too large before a prompt is made. Models with values of their own add to every axis."""
     labels: dict[str, set[Any]] = defaultdict(set)
     for items in every:
@@ -47,7 +57,16 @@ def _check_size(every: Sequence[Items]) -> None:
             labels[name].update(values)
         for name, value in items.request.grid.fixed.items():
             labels[name].add(value)
-    schema.check_size(math.prod(map(len, labels.values())) * max(items.request.trials for items in every))
+    sizes, trials = {name: len(some) for name, some in labels.items()}, max(items.request.trials for items in every)
+    if beside is not None:
+        commits, paths = {items.source.commit for items in every}, relabel.contents(beside)
+        for name in labels.keys() & beside.coords:
+            stored = set(combine.labels(beside, name))
+            # A file may be among the request's under another name. The limit is checked again once that is known.
+            sizes[name] = max(len(labels[name] | (stored - paths.keys())), len(stored))
+        sizes["model"] = max(sizes["model"], len(commits | set(combine.labels(beside, "commit"))))
+        trials = max(trials, beside.attrs.get(schema.WHOLE_SIZE, beside.sizes["trial"]))
+    schema.check_size(math.prod(sizes.values()) * trials)
 
 
 def _axes(request: Request, every: Sequence[Items]) -> dict[str, Sequence[Any]]:
@@ -103,19 +122,21 @@ def _readings(plan: ModelPlan) -> schema.Table:
 
 
 def recorder_of(cube: xr.Dataset, plan: ModelPlan) -> Recorder:
-    return Recorder(cube, plan.request, plan.source.label, plan.items.layers)
+    return Recorder(cube, plan.request, plan.source.label, plan.items.layers, plan.names)
 
 
 def _describe_trials(cube: xr.Dataset, plan: ModelPlan) -> None:
     items, recorder = plan.items, recorder_of(cube, plan)
     recorder.describe_layers(items.depth)
     record_provenance(cube, plan.source.label, {"commit": plan.source.commit})
+    programs = plan.programs
     for arm in items.arms:
         wanted = items.numbers(arm)
-        for number in range(items.count(arm)):
+        for number in sorted({0, *wanted}):  # every shard describes the first item, so that a merge can compare them
             item = items.item(arm, number)
             for trial, prompt in item.numbered():
-                recorder.plan(arm.condition, arm.point, trial, design_facts(items, item, prompt), number in wanted)
+                facts = design_facts(items, item, prompt, programs)
+                recorder.plan(arm.condition, arm.point, trial, facts, number in wanted)
 
 
 def _with_directions(cube: xr.Dataset, plans: Sequence[ModelPlan]) -> xr.Dataset:
@@ -139,7 +160,7 @@ def _describe_run(cube: xr.Dataset, plans: Sequence[ModelPlan]) -> None:
     protocol, first = request.protocol, request.grid.points[0]
     cube.attrs |= {"protocol": protocol.name, "question": protocol.question, "scores": protocol.scores}
     cube.attrs |= {"seed": request.seed, "readout": request.readout}
-    as_json = {
+    as_json: dict[str, Any] = {
         "settings": {name: request.grid.swept.get(name, label(value)) for name, value in first},
         "conditions": protocol.conditions,
         "roles": roles.resolve(list(protocol.conditions), protocol.roles, protocol.scores),
@@ -147,23 +168,14 @@ def _describe_run(cube: xr.Dataset, plans: Sequence[ModelPlan]) -> None:
         "hashes": {name: value for plan in plans for name, value in sorted(plan.hashes.items())},
         "tokens": {},
     }
+    if files := _other_files(request, as_json["hashes"].keys()):
+        as_json["files"] = files
     for name, value in as_json.items():
         schema.set_attribute(cube, name, value)
 
 
-def default_name(run: Run, cube: xr.Dataset) -> str:
-    """A file name that changes with whatever affects the readings, and with nothing else."""
-    first = run.requests[0]
-    parts: list[Any] = []
-    if run.from_study:  # not by commits, so that a model that could not be fetched joins the same cube later
-        for request in run.requests:
-            parts += [[getattr(model, "repo_id", model) for model in request.models], request.layers, request.strengths]
-            parts += [request.protocol.name, request.conditions, request.grid.swept, request.grid.fixed]
-            parts += [request.trials, request.seed, request.doses and request.doses.path.name]
-    else:
-        parts += [{name: cube[name].values.tolist() for name in (*schema.AXES, "commit")}, cube.sizes["trial"]]
-        parts += [cube.attrs[name] for name in ("seed", "settings", "hashes")]
-        if "corrections" in cube.attrs:
-            parts.append(cube.attrs["corrections"])
-    shard = "" if first.shard == WHOLE else f"-{first.shard.index}-of-{first.shard.count}"
-    return f"{run.name}-{digest(parts, first.where.remote, first.where.dtype)[:10]}{shard}.nc"
+def _other_files(request: Request, hashed: Collection[str]) -> dict[str, str]:
+    """Hashes that tell a file under another name. What the trials take from these files is compared trial by trial."""
+    named = {f"{name}={value}": value for point in request.grid.points for name, value in point}
+    paths = {key: path.expanduser() for key, path in named.items() if isinstance(path, Path) and key not in hashed}
+    return {key: file_hash(path) for key, path in paths.items() if path.is_file()}

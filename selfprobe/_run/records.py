@@ -1,5 +1,6 @@
 """A trial and its readings in the words of a cube."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ Facts = dict[str, Any]
 """Values by the name of their variable."""
 
 
-def design_facts(items: Items, item: Item, prompt: Prompt) -> Facts:
-    """What a cube records of a trial, whatever its layer and strength."""
+def design_facts(items: Items, item: Item, prompt: Prompt, programs: Mapping[str, str]) -> Facts:
+    """What a cube records of a trial, whatever its layer and strength. `programs` has the hash of each .py file."""
     trial = prompt.trial
     facts = _report(items, trial, prompt) if isinstance(trial, Report) else _forced_choice(trial, prompt)
     edits = [span.edit and (span.edit.perturbation, span.edit.factor, span.edit.concept) for span in prompt.marked]
@@ -27,7 +28,19 @@ def design_facts(items: Items, item: Item, prompt: Prompt) -> Facts:
         "wording": item.wording,
         "item_hash": number(items.request.seed, item.number, item.wording, item.material),
         "prompt_hash": number(*asked),
+        "design_hash": _design_hash(prompt, facts, programs),
     }
+
+
+def _design_hash(prompt: Prompt, facts: Facts, programs: Mapping[str, str]) -> int:
+    def spelled(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(spelled, value))
+        return programs.get(value, value) if isinstance(value, str) else value
+
+    edits = [span.edit and spelled(list(vars(span.edit).values())) for span in prompt.marked]
+    declared = {name: spelled(value) for name, value in facts.items()} if programs else facts
+    return number(prompt.tokens, prompt.spans, prompt.variants, edits, declared, getattr(prompt.trial, "new_tokens", 0))
 
 
 def label_variable(items: Items, key: object) -> str:

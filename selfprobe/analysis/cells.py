@@ -11,7 +11,7 @@ import xarray as xr
 from selfprobe.analysis.intervals import clusters
 from selfprobe.cube.combine import labels
 from selfprobe.cube.roles import roles
-from selfprobe.cube.schema import cell_dims
+from selfprobe.cube.schema import cell_dims, has_doses
 from selfprobe.inputs.doses import real_strength
 
 Row = dict[str, Any]
@@ -81,6 +81,18 @@ class Cell:
             own = float(own) if kind == "noise" and own != "none" else None
             found[kind] = real_strength(float(self.setting("strength")), own, usable)
         return found
+
+    @property
+    def is_dosed(self) -> bool:
+        """False for a baseline. `strength` alone does not tell: noise can have its own, and a dose of 0 is an edit.
+
+        A condition that never has an edit, such as `stated`, goes with the other conditions at its place.
+        """
+        if "span_perturbation" in self.cube and self.edits:
+            return any(self.edits.values())
+        return bool(
+            self.setting("strength") or has_doses(self.cube) or self.setting("noise_strength") not in ("none", 0)
+        )
 
 
 def cells(cube: xr.Dataset) -> Iterator[Cell]:

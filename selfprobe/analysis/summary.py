@@ -11,6 +11,7 @@ from selfprobe.analysis.cells import Cell, Row, plain
 from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scorers.base import Tables
 from selfprobe.analysis.scores import score_whole
+from selfprobe.cube import storage
 from selfprobe.cube.combine import failures, labels
 from selfprobe.cube.schema import DOSES, attribute, by_model
 
@@ -40,19 +41,20 @@ class Summary(Description, Tables):
     pass
 
 
-def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Dataset | None = None) -> Summary:
+def summarize(cube: storage.Given, readout: str | None = None, *, choice: storage.Given | None = None) -> Summary:
     """What `selfprobe show --json` prints: `cells`, `findings` and `warnings`. NaN becomes None.
 
     A `steer` cube also has `contrasts` and `ranks`, and one of reports has `dissociation`.
 
     Args:
-        cube: A cube, or a slice of one.
+        cube: A cube, a slice of one, or its file.
         readout: Score it afresh under this readout.
         choice: For a cube of reports, one of task=choice to set beside it.
 
     Example:
         print(*selfprobe.summarize(cube)["findings"], sep="\\n")
     """
+    cube = storage.one(cube)
     scored = score_whole(cube, readout)
     scorer, models = scorer_of(scored), scored["model"].values
     shown = scorer.cells(scored)
@@ -78,7 +80,7 @@ def summarize(cube: xr.Dataset, readout: str | None = None, *, choice: xr.Datase
         warnings=list(_warnings(scored, shown, rows, varying)),
     )
     summary: Summary = plain(
-        {**description, **scorer.tables(shown, None if choice is None else score_whole(choice, readout))}
+        {**description, **scorer.tables(shown, None if choice is None else score_whole(storage.one(choice), readout))}
     )
     return summary
 

@@ -24,7 +24,7 @@ def trial_rows(cube: xr.Dataset) -> Iterator[Row]:
     names = [
         str(name)
         for name, one in cube.data_vars.items()
-        if "trial" in one.dims[-2:] and name not in ("planned", "done", "item_hash", "prompt_hash")
+        if "trial" in one.dims[-2:] and name not in ("planned", "done", "item_hash", "prompt_hash", "design_hash")
     ]
     for cell in scorer_of(cube).finished(cube):
         columns = {"trial": cell["trial"]}

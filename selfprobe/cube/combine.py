@@ -3,13 +3,16 @@
 xarray's own merge would turn a boolean `done` into NaN, which casts to true, and sort layers as text.
 """
 
+import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from selfprobe.cube.identity import first_difference, in_words
 from selfprobe.cube.roles import kept_apart
 from selfprobe.cube.schema import (
     AXES,
@@ -18,6 +21,7 @@ from selfprobe.cube.schema import (
     PROVENANCE,
     REPORT_SCORES,
     SCORES,
+    WHOLE_SIZE,
     attribute,
     blank,
     by_model,
@@ -35,10 +39,27 @@ from selfprobe.errors import InputError
 MUST_AGREE = ("commit", "dtype")
 _KEPT_APART = ("record", "sentences", "wordings", "concepts")
 """Settings that another value of does not join as a dimension: it means other variables or other data."""
+_PER_TRIAL = {
+    "prompt_hash": "their prompts, which the protocol, the tokenizer or the chat template has changed",
+    "design_hash": "their trials' edits, labels or lengths, which the protocol has changed",
+}
+"""A hash of 0 or less is not known."""
 
 
 class Disagreement(InputError):
     """Two cubes differ in something that no dimension can hold."""
+
+    culprit = 0
+    """The index of the cube that does not agree with those before it."""
+
+
+def _in_turn(cubes: Sequence[xr.Dataset], step: Callable[[xr.Dataset], None]) -> None:
+    for index, cube in enumerate(cubes):
+        try:
+            step(cube)
+        except Disagreement as error:
+            error.culprit = index
+            raise
 
 
 def labels(cube: xr.Dataset, name: str) -> list[Any]:
@@ -54,8 +75,9 @@ def positions(cube: xr.Dataset, name: str, wanted: Sequence[Any]) -> list[int]:
 def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     """A cube with every trial of `cubes`, without scores. Where several finished a trial, the first counts."""
     cubes = [with_axes(cube).drop_vars([*SCORES, *REPORT_SCORES], errors="ignore") for cube in cubes]
-    for cube in cubes[1:]:
-        _check_run(cubes[0], cube)
+    hashes: dict[str, str] = {}
+    _in_turn(cubes, partial(_check_run, cubes[0]))
+    _in_turn(cubes, partial(_add_hashes, hashes))
     settings = list(attribute(cubes[0], "settings"))
     axes = {name: _union([labels(cube, name) for cube in cubes]) for name in (*AXES, *settings)}
     dims = [name for cube in cubes for name in cell_dims(cube)] + [name for name in settings if len(axes[name]) > 1]
@@ -79,14 +101,14 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
                 own[own.index("condition") + 1 : own.index("condition") + 1] = dims[len(AXES) :]
             room[name] = own, blank([sizes[dim] for dim in own], variable.dtype), variable.attrs
     joined = joined.assign(room).set_coords([name for name in room if name in cubes[0].coords])
-    set_attribute(joined, "hashes", _join_hashes(cubes))
-    _join_by_model(cubes, joined)
+    joined.attrs.pop(WHOLE_SIZE, None)
+    set_attribute(joined, "hashes", hashes)
+    if files := {name: one for cube in cubes for name, one in json.loads(cube.attrs.get("files", "{}")).items()}:
+        set_attribute(joined, "files", files)
+    _in_turn(cubes, partial(_add_by_model, joined, {}))
     for cube in (cube for cube in cubes if "roles" in cube.attrs):
         joined.attrs["roles"] = cube.attrs["roles"]
-    for cube in cubes:
-        for index, model in enumerate(labels(cube, "model")):
-            record_provenance(joined, model, {name: cube[name].values[index] for name in PROVENANCE})
-        _copy(cube, joined)
+    _in_turn(cubes, partial(_copy, joined))
     set_attribute(joined, "settings", {name: axes[name] if name in dims else axes[name][0] for name in settings})
     tokens: dict[str, dict[str, str]] = {}
     for cube in cubes:
@@ -117,16 +139,14 @@ def add_notes(cube: xr.Dataset, model: str, notes: Sequence[str]) -> None:
     set_by_model(cube, "notes", model, list(dict.fromkeys([*by_model(cube, "notes").get(model, []), *notes])))
 
 
-def _join_by_model(cubes: Sequence[xr.Dataset], joined: xr.Dataset) -> None:
+def _add_by_model(joined: xr.Dataset, known: dict[str, dict[str, str]], cube: xr.Dataset) -> None:
     """Corrections must agree even where the cubes have no trial in common, and so no prompt to compare."""
-    known: dict[str, dict[str, str]] = {}
-    for cube in cubes:
-        for model in labels(cube, "model"):
-            corrected = by_model(cube, "corrections").get(model, {})
-            if differing := known.setdefault(model, corrected).items() ^ corrected.items():
-                raise Disagreement(f"the {min(differing)[0]} of {model}, which selfprobe has since corrected")
-            set_by_model(joined, "corrections", model, corrected)
-            add_notes(joined, model, by_model(cube, "notes").get(model, []))
+    for model in labels(cube, "model"):
+        corrected = by_model(cube, "corrections").get(model, {})
+        if differing := known.setdefault(model, corrected).items() ^ corrected.items():
+            raise Disagreement(f"the {min(differing)[0]} of {model}, which selfprobe has since corrected")
+        set_by_model(joined, "corrections", model, corrected)
+        add_notes(joined, model, by_model(cube, "notes").get(model, []))
 
 
 def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) -> None:
@@ -143,7 +163,8 @@ def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) ->
 
 def _extent(cube: xr.Dataset, name: str) -> int:
     """A slice of the trials keeps its place."""
-    return int(cube[name].max()) + 1 if cube.sizes.get(name) else 0
+    extent = int(cube[name].max()) + 1 if cube.sizes.get(name) else 0
+    return max(extent, int(cube.attrs.get(WHOLE_SIZE, 0))) if name == "trial" else extent
 
 
 def _union(lists: list[list[Any]]) -> list[Any]:
@@ -166,19 +187,17 @@ def _check_run(first: xr.Dataset, other: xr.Dataset) -> None:
             raise Disagreement(f"{name} ({one[0]} and {two[0]})")
 
 
-def _join_hashes(cubes: Sequence[xr.Dataset]) -> dict[str, str]:
-    hashes: dict[str, str] = {}
-    for cube in cubes:
-        for name, value in attribute(cube, "hashes").items():
-            if hashes.setdefault(name, value) != value:
-                what = name if name.startswith("the ") else f"the contents of {name.replace('=none', ' (built in)')}"
-                raise Disagreement(what)
-    return hashes
+def _add_hashes(hashes: dict[str, str], cube: xr.Dataset) -> None:
+    if name := first_difference(hashes, attribute(cube, "hashes")):
+        raise Disagreement(in_words(name))
+    hashes |= attribute(cube, "hashes")
 
 
-def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
+def _copy(joined: xr.Dataset, cube: xr.Dataset) -> None:
     """Write `cube` into its place in `joined`, wherever that has nothing yet."""
     positional = positional_dims(joined)
+    for index, model in enumerate(labels(cube, "model")):
+        record_provenance(joined, model, {name: cube[name].values[index] for name in PROVENANCE})
 
     def place(name: str) -> tuple[np.ndarray, Any]:
         target = joined[name]
@@ -189,18 +208,23 @@ def _copy(cube: xr.Dataset, joined: xr.Dataset) -> None:
         ]
         return source.values, np.ix_(*indexes)
 
-    hashes, at = place("prompt_hash")
-    known = joined["prompt_hash"].values[at]
-    if ((hashes != known) & (hashes >= 0) & (known >= 0)).any():
-        raise Disagreement("their prompts, which the protocol, the tokenizer or the chat template has changed")
+    for name in (name for name in _PER_TRIAL if name in cube):
+        hashes, at = place(name)
+        known = joined[name].values[at]
+        if ((hashes != known) & (hashes > 0) & (known > 0)).any():
+            raise Disagreement(_PER_TRIAL[name])
+    items, at = place("item")
+    new_trials = (items >= 0) & (joined["item"].values[at] < 0)
     done, at = place("done")
-    new_readings, new_trials = done & ~joined["done"].values[at], (hashes >= 0) & (known < 0)
+    new_readings = done & ~joined["done"].values[at]
     for name in map(str, cube.variables):
         if name in PROVENANCE or name in joined.dims or not joined[name].dims:
             continue
         values, at = place(name)
         if name == "planned":
             take = values
+        elif name == "design_hash":
+            take = joined[name].values[at] < 0
         elif "trial" in joined[name].dims:
             take = new_readings if "layer" in joined[name].dims else new_trials
         else:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from selfprobe.cube.combine import positions
+from selfprobe.cube.combine import labels, positions
+from selfprobe.cube.relabel import Names, renamed
 from selfprobe.cube.schema import (
     AXES,
     DESIGN,
@@ -31,7 +32,9 @@ _SHARED_DIMS = ("option", "span")
 class Recorder:
     """Takes indexes into the request's own lists of layers, strengths, conditions and settings."""
 
-    def __init__(self, cube: xr.Dataset, request: Request, model: str, layers: Mapping[str, Sequence[int]]) -> None:
+    def __init__(
+        self, cube: xr.Dataset, request: Request, model: str, layers: Mapping[str, Sequence[int]], names: Names
+    ) -> None:
         self._cube, self._chosen_layers = cube, layers
         # Where each of the request's values is in the cube.
         [self._model] = positions(cube, "model", [model])
@@ -40,7 +43,8 @@ class Recorder:
         self._conditions = np.array(positions(cube, "condition", request.conditions))
         self._points = np.zeros(len(request.grid.points), int)
         for name in cell_dims(cube)[len(AXES) :]:
-            wanted = [label(getattr(point, name)) for point in request.grid.points]
+            wanted, known = [label(getattr(point, name)) for point in request.grid.points], labels(cube, name)
+            wanted = [one if one in known else renamed(one, names) for one in wanted] if names else wanted
             self._points = self._points * cube.sizes[name] + positions(cube, name, wanted)
         self._view_arrays()
 

@@ -17,6 +17,8 @@ AXES = ("model", "layer", "strength", "condition")
 POSITIONAL = ("trial", "option", "span", "lens_layer", "channel")
 """Dimensions that count from 0, as do those of a protocol's own readings."""
 LABELLED = ("direction_concept", "direction_layer")
+WHOLE_SIZE = "trials_in_all"
+"""The attribute of a shard's file, which leaves out the trials of other shards."""
 
 
 class Variable(NamedTuple):
@@ -47,6 +49,7 @@ DESIGN: Table = {
         "Hash of the item's seed, wording and sentences; equal where cells are paired",
     ),
     "prompt_hash": Variable("int64", (), "1", "Hash of the trial's tokens, spans, edits, options and truth"),
+    "design_hash": Variable("int64", (), "1", "Hash of all that the protocol declared, whatever its files are called"),
 }
 """Over model, condition, swept settings and trial: a trial is the same at every layer and strength."""
 
@@ -106,7 +109,9 @@ MATCHING: Table = {
     "match_ratio": Variable("float32", (), "1", "The impact of a matched direction over that of its concept"),
 }
 
-REPORT_DESIGN: Table = {name: DESIGN[name] for name in ("item", "wording", "item_hash", "prompt_hash")} | {
+REPORT_DESIGN: Table = {
+    name: DESIGN[name] for name in ("item", "wording", "item_hash", "prompt_hash", "design_hash")
+} | {
     "prompt": Variable("O", (), "text", "The prompt, as the model got it"),
     "hit_words": Variable("O", (), "text", "The words and phrases that count as a hit, one on each line"),
     "steered": Variable("int32", (), "1", "1 if the trial has a direction"),

@@ -1,18 +1,24 @@
 """Reading and writing cubes."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
-from selfprobe.cube.schema import FORMAT_VERSION
+from selfprobe.cube.schema import FORMAT_VERSION, WHOLE_SIZE, blank
 from selfprobe.errors import InputError, first_line
 from selfprobe.files import PathLike, WriteError, beside, replacing
+from selfprobe.interrupts import held
+
+# HDF5 refuses a file system without locks. It needs none here, as a file is never changed once it is in place.
+os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 Given = xr.Dataset | PathLike
 """A cube, or its file."""
+_PROBE_BYTES = 2**20
 
 
 def load(path: PathLike) -> xr.Dataset:
@@ -24,11 +30,16 @@ def load(path: PathLike) -> xr.Dataset:
     Example:
         selfprobe.load("cube.nc").accuracy.sel(condition="main")
     """
+    return _unpacked(read(path))
+
+
+def read(path: PathLike) -> xr.Dataset:
+    """A cube as its file has it: for a shard, only its own trials."""
     path = Path(os.path.expanduser(path))
     if not os.path.isfile(path):
         raise InputError(f"There is no file {path}. Give the path that `selfprobe run` printed.")
     try:
-        with xr.open_dataset(path, engine="netcdf4") as opened:
+        with held(), xr.open_dataset(path, engine="netcdf4") as opened:
             version = opened.attrs.get("format_version")
             ours = "protocol" in opened.attrs and "done" in opened and str(version).isdigit()
             cube = opened.load() if ours else None
@@ -48,20 +59,24 @@ def load(path: PathLike) -> xr.Dataset:
     return cube
 
 
-def several(cubes: Given | Iterable[Given]) -> list[xr.Dataset]:
+def one(cube: Given) -> xr.Dataset:
+    return cube if isinstance(cube, xr.Dataset) else load(cube)
+
+
+def several(cubes: Given | Iterable[Given], reader: Callable[[PathLike], xr.Dataset] = load) -> list[xr.Dataset]:
     given = [cubes] if isinstance(cubes, xr.Dataset | str | os.PathLike) else list(cubes)
     if not given:
         raise InputError("Give at least one cube.")
-    return [one if isinstance(one, xr.Dataset) else load(one) for one in given]
+    return [cube if isinstance(cube, xr.Dataset) else reader(cube) for cube in given]
 
 
 def save(cube: xr.Dataset, path: Path) -> None:
     try:
-        with replacing(path) as draft:
-            cube.to_netcdf(draft, engine="netcdf4")
+        with held(), replacing(path) as draft:
+            _write(cube, draft)
     except (OSError, RuntimeError) as error:
         raise WriteError(
-            f"Could not write {path} ({first_line(error)}). Any earlier checkpoint is intact: "
+            f"Could not write {path} ({_reason(error)}). Any earlier checkpoint is intact: "
             "free some space, and run the same command to go on."
         ) from error
 
@@ -69,10 +84,43 @@ def save(cube: xr.Dataset, path: Path) -> None:
 def try_saving(cube: xr.Dataset, path: Path) -> None:
     """Find out now, not after the work, whether this cube can be written there."""
     draft = beside(path, "part")
+    with held():
+        try:
+            _write(cube, draft)
+        except (OSError, RuntimeError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot write {path}: {_reason(error)}. Name another file with -o.") from None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _write(cube: xr.Dataset, draft: Path) -> None:
     try:
-        cube.to_netcdf(draft, engine="netcdf4")
-    except (OSError, RuntimeError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot write {path}: {first_line(error)}. Name another file with -o.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        _packed(cube).to_netcdf(draft, engine="netcdf4")
+    except (OSError, RuntimeError):
+        # netCDF calls every fault "Permission denied" or "HDF error". A plain write gets the system's own word.
+        with draft.open("ab") as file:
+            file.write(os.urandom(_PROBE_BYTES))
+            os.fsync(file.fileno())
+        raise
+
+
+def _reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or first_line(error)
+
+
+def _packed(cube: xr.Dataset) -> xr.Dataset:
+    """Without the trials that no cell has, which are those of other shards."""
+    described = (cube["item"].values >= 0).reshape(-1, cube.sizes["trial"]).any(0)
+    if described.all():
+        return cube
+    return cube.isel(trial=described).assign_attrs({WHOLE_SIZE: cube.attrs.get(WHOLE_SIZE, cube.sizes["trial"])})
+
+
+def _unpacked(cube: xr.Dataset) -> xr.Dataset:
+    if WHOLE_SIZE not in cube.attrs:
+        return cube
+    padding = {name: blank((), variable.dtype)[()] for name, variable in cube.data_vars.items()}
+    whole = cube.reindex(trial=np.arange(cube.attrs.pop(WHOLE_SIZE)), fill_value=padding)
+    whole.encoding["source"] = cube.encoding["source"]
+    return whole

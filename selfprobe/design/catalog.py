@@ -8,8 +8,8 @@ from selfprobe.design.settings import Settings, field_type
 from selfprobe.inputs import study
 from selfprobe.inputs.bundled import dataset
 from selfprobe.inputs.model_names import SHORT_NAMES
-from selfprobe.inputs.textfile import read_yaml
 from selfprobe.inputs.values import label
+from selfprobe.inputs.yamlfile import read_yaml
 
 
 def catalog() -> dict[str, Any]:

@@ -11,7 +11,8 @@ import numpy as np
 from selfprobe.design.hits import hit
 from selfprobe.errors import InputError, unknown
 from selfprobe.inputs.bundled import dataset
-from selfprobe.inputs.textfile import read_json, read_yaml
+from selfprobe.inputs.textfile import check_length, read_json
+from selfprobe.inputs.yamlfile import read_yaml
 
 _FIELDS = ("word", "hit_words", "states", "pairs", "vector")
 
@@ -79,6 +80,8 @@ def vector(value: Any, where: str) -> tuple[float, ...]:
 def _texts(value: Any, where: str, what: str) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(one, str) and one.strip() for one in value):
         raise InputError(f"{where}: {what} must be a list of texts.")
+    for one in value:
+        check_length(one, where)
     return tuple(one.strip() for one in value)
 
 
@@ -106,7 +109,9 @@ def _concept(name: str, entry: Any, where: str) -> Concept:
         raise InputError(f"{where} has a zero direction. Give sentences that differ, or a vector that is not 0.")
     [word] = _texts([entry.get("word", name)], where, "word")
     hits = entry.get("hit_words", [word])
-    hits = _texts(hits.replace(",", " ").split() if isinstance(hits, str) else hits, where, "hit_words")
+    if isinstance(hits, str):  # with commas, phrases; without, single words
+        hits = [one for one in hits.split("," if "," in hits else None) if one.strip()]
+    hits = _texts(hits, where, "hit_words")
     if not hits:
         raise InputError(f"{where}: hit_words is empty, so nothing could be a hit. Add some, or leave it out.")
     return Concept(

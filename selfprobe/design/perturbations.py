@@ -31,6 +31,8 @@ class Perturbation:
     below: float = math.inf
     file_hash: str = ""
     """A hash of the file, for one that is not built in."""
+    uses: str = ""
+    """A hash of the modules and data that the file uses, if there are any."""
 
     @property
     def name(self) -> str:
@@ -108,11 +110,11 @@ NAMES = tuple(_BUILT_IN)
 def find(name: str, noise_scale: str) -> Perturbation:
     """A built-in perturbation by name, or a user's by the path of its file."""
     if name.endswith(".py"):
-        module, file_hash = plugins.load(name)
-        marked = [value for value in vars(module).values() if hasattr(value, "strength_below")]
+        plugin = plugins.load(name)
+        marked = [value for value in vars(plugin.module).values() if hasattr(value, "strength_below")]
         if len(marked) != 1:
             raise InputError(f"{name} must hold one function marked @perturbation(); it has {len(marked)}.")
-        return Perturbation(marked[0], marked[0].strength_below, file_hash)
+        return Perturbation(marked[0], marked[0].strength_below, plugin.file_hash, plugin.uses(marked))
     if name not in _BUILT_IN:
         raise unknown("perturbation", name, NAMES, ", or the path of a .py file")
     return _NOISE[noise_scale] if name == "noise" else _BUILT_IN[name]

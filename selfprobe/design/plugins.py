@@ -1,38 +1,66 @@
 """Running a Python file that holds a protocol or a perturbation."""
 
 import hashlib
-import inspect
 import linecache
 import os
-import re
 import sys
 import traceback
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
+from selfprobe.design.contents import values_hash
+from selfprobe.design.imports import own_imports, read_afresh
 from selfprobe.errors import InputError, first_line
+from selfprobe.hashing import digest
 from selfprobe.inputs.textfile import read_bytes
 
 _PREFIX = "_selfprobe_file_"
 
 
-def load(name: str | Path) -> tuple[ModuleType, str]:
-    """The file as a module, and a hash of its bytes. An edited file is run afresh."""
+class Plugin(NamedTuple):
+    module: ModuleType
+    file_hash: str
+    imports: Mapping[str, Path]
+    """The user's own modules that it imports."""
+    imports_hash: str
+
+    def uses(self, functions: Collection[Callable[..., Any] | None]) -> str:
+        """A hash of all but the file that these of its functions depend on, or nothing if there is nothing.
+
+        It is taken once, before they have run, so that a cache of theirs is no part of it.
+        """
+        if "_selfprobe_uses" not in vars(self.module):
+            values = values_hash(functions)
+            vars(self.module)["_selfprobe_uses"] = (values or self.imports_hash) and digest(self.imports_hash, values)
+        return str(vars(self.module)["_selfprobe_uses"])
+
+
+def load(name: str | Path) -> Plugin:
+    """Run a file, unless it has been run and neither it nor a module of the user's that it imports has changed."""
     path = Path(os.path.expanduser(name)).resolve()
-    source = read_bytes(Path(name))
-    fingerprint = hashlib.sha256(source).hexdigest()[:16]
-    key = _PREFIX + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    source, imports = read_bytes(Path(name)), own_imports(path)
+    file_hash, imports_hash = hashlib.sha256(source).hexdigest()[:16], _hash_of(imports)
+    key = _PREFIX + digest(str(path), file_hash, imports_hash)
     if key not in sys.modules:
         module = sys.modules[key] = ModuleType(key)
         module.__file__ = str(path)
-        linecache.checkcache(str(path))
+        linecache.checkcache()
         try:
-            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        except Exception as error:
+            with read_afresh(imports, path.parent):
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException as error:
             del sys.modules[key]
+            if not isinstance(error, Exception):
+                raise
             raise blame(error, str(path)) from error
-    return sys.modules[key], fingerprint
+    return Plugin(sys.modules[key], file_hash, imports, imports_hash)
+
+
+def _hash_of(modules: Mapping[str, Path]) -> str:
+    files = {name: hashlib.sha256(read_bytes(path)).hexdigest() for name, path in modules.items()}
+    return digest(files) if files else ""
 
 
 def blame(error: Exception, path: str) -> InputError:
@@ -46,23 +74,3 @@ def blame(error: Exception, path: str) -> InputError:
 def loaded() -> list[str]:
     """The module names of the files that have been run."""
     return [name for name in sys.modules if name.startswith(_PREFIX)]
-
-
-def contents(value: Any, within: tuple[object, ...] = ()) -> object:
-    """What a user's function depends on, in builtins: its source, and the values and functions that it names."""
-    is_own = inspect.isfunction(value) and all(value.__module__ == outer.__module__ for outer in within)
-    if is_own and value not in within:
-        source = inspect.getsource(value)
-        used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-        used |= {**inspect.getclosurevars(value).nonlocals, "defaults": value.__defaults__}
-        return [source, {name: contents(one, (*within, value)) for name, one in used.items()}]
-    if isinstance(value, list | tuple):
-        return [contents(one, within) for one in value]
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _names(code: CodeType) -> set[str]:
-    """Those that some code uses, its comprehensions and inner functions included."""
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))

@@ -10,13 +10,14 @@ from typing import Any
 from selfprobe.design import plugins
 from selfprobe.design.concepts import Concept
 from selfprobe.design.conditions import Declared, Role, declared_roles, descriptions
+from selfprobe.design.contents import code_hash
 from selfprobe.design.draw import Draw
 from selfprobe.design.settings import Settings
 from selfprobe.design.trial import Report, Trial
 from selfprobe.design.wordings import Wording
 from selfprobe.errors import InputError, unknown
 from selfprobe.inputs.bundled import PROTOCOLS
-from selfprobe.inputs.textfile import read_yaml
+from selfprobe.inputs.yamlfile import read_yaml
 
 Function = Callable[[Draw, Any, str], Iterable[Trial | Report]]
 
@@ -53,6 +54,11 @@ class Protocol:
     @property
     def question(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    @property
+    def code(self) -> list[Callable[..., Any] | None]:
+        """All of it that runs."""
+        return [self.function, self.settings, self.trace]
 
     def file(self, name: str) -> Path:
         """A wordings file: the one beside the protocol's own file, or else the built-in one."""
@@ -143,15 +149,18 @@ def built_in() -> list[str]:
     return sorted(path.stem for path in PROTOCOLS.glob("*.py"))
 
 
-def find(name: "str | os.PathLike[str] | Protocol") -> tuple[Protocol, str]:
-    """A protocol, and a hash of its file if that is a user's. Built-in ones load by the same route."""
+def find(name: "str | os.PathLike[str] | Protocol") -> tuple[Protocol, dict[str, str]]:
+    """A protocol, and hashes of it if it is a user's. Built-in ones load by the same route."""
     if isinstance(name, Protocol):
-        return name, ""
+        return name, {"protocol": "", "the code of the protocol": code_hash([*name.code, name.twins])}
     name = read_yaml(PROTOCOLS / "other-names.yaml").get(str(name), str(name))
     if not name.endswith(".py") and name not in built_in():
         raise unknown("protocol", name, built_in(), ", a study, or the path of a .py, .yaml or .json file")
-    module, file_hash = plugins.load(name if name.endswith(".py") else PROTOCOLS / f"{name}.py")
-    found = [value for value in vars(module).values() if isinstance(value, Protocol)]
+    plugin = plugins.load(name if name.endswith(".py") else PROTOCOLS / f"{name}.py")
+    found = [value for value in vars(plugin.module).values() if isinstance(value, Protocol)]
     if len(found) != 1:
         raise InputError(f"{name} must hold one function marked @protocol(...); it has {len(found)}.")
-    return found[0], file_hash if name.endswith(".py") else ""
+    if not name.endswith(".py"):
+        return found[0], {"protocol": ""}
+    uses = plugin.uses(found[0].code)
+    return found[0], {"protocol": plugin.file_hash} | ({"the imports or data of the protocol": uses} if uses else {})

@@ -35,8 +35,8 @@ WHOLE = Shard(0, 1)
 @dataclass(frozen=True)
 class Request:
     protocol: Protocol
-    protocol_hash: str
-    """A hash of the protocol's file, for one that is not built in."""
+    protocol_hashes: dict[str, str]
+    """Of the protocol's file or code and of what that uses, for one that is not built in."""
     models: list[Any]
     layers: list[str]
     strengths: list[float]

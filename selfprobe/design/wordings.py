@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from selfprobe.errors import InputError
-from selfprobe.inputs.textfile import read_yaml
+from selfprobe.inputs.textfile import check_length
+from selfprobe.inputs.yamlfile import read_yaml
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
@@ -54,6 +55,7 @@ def read_wordings(path: Path) -> list[Wording]:
         for field, text in entry.items():
             if not isinstance(text, str) or not text.strip():
                 raise InputError(f"{where}: {field!r} must be text. Put it in double quotes.")
+            check_length(text, f"{where}, {field!r}")
         # Intervals count wordings as independent, so a copy would narrow them falsely.
         if frozenset(entry.items()) in wordings:
             raise InputError(f"{where} repeats an earlier wording. Delete it.")

@@ -1,9 +1,10 @@
 """Refusing any item that a model could not run as declared, and noting what the items need."""
 
+import linecache
 from collections import defaultdict
 from collections.abc import Iterator
 
-from selfprobe.design import perturbations, plugins
+from selfprobe.design import perturbations
 from selfprobe.design.settings import Settings, sites
 from selfprobe.design.trial import DIRECTIONS, Edit, Report, Trial
 from selfprobe.engine.directions import check_concept
@@ -14,8 +15,6 @@ from selfprobe.hashing import digest
 from selfprobe.inputs.doses import real_strength
 from selfprobe.inputs.values import label
 from selfprobe.models.tokens import Prompt
-
-TRACE_HASH = "the protocol's trace"
 
 
 def edit_strength(edit: Edit, settings: Settings, strength: float, usable: tuple[float, float] | None) -> float:
@@ -31,7 +30,9 @@ class Checker:
         self._items, self._request, self._source = items, items.request, items.source
         self._seen: set[tuple[int, Edit]] = set()
         self.kinds: set[str] = set()
-        self.hashes = {"protocol": self._request.protocol_hash}
+        self.hashes = dict(self._request.protocol_hashes)
+        if code := self._source.code_hash:
+            self.hashes[f"the code that came with the weights for {self._source.label}"] = code
         self.ranges: dict[str, tuple[float, float]] = {}
         self.steered: dict[str, set[int]] = defaultdict(set)
         self.longest: tuple[int, ...] = ()
@@ -88,10 +89,8 @@ class Checker:
             raise InputError(f"{protocol.name} yields Reports, and a trace of one's own is for Trials. Drop trace=.")
         if "lens" in self._items.record:
             raise InputError(f"{protocol.name} has a trace of its own, which can read the layers. Drop record=lens.")
-        try:
-            self.hashes[TRACE_HASH] = digest(plugins.contents(protocol.trace), protocol.twins)
-        except OSError:
-            raise InputError(f"The source of {protocol.name}'s trace cannot be found. Put it in a file.") from None
+        if self._request.where.remote and not linecache.getlines(protocol.trace.__code__.co_filename):
+            raise InputError(f"The source of {protocol.name}'s trace cannot be found. Put it in a file.")
 
     def _check_kind(self, trial: Trial | Report) -> None:
         if isinstance(trial, Report) != self._items.reports:
@@ -138,6 +137,8 @@ class Checker:
             self._check_direction(settings, edit)
         if perturbation.file_hash:
             self.hashes[f"perturbation={kind}"] = perturbation.file_hash
+            if perturbation.uses:
+                self.hashes[f"the imports or data of perturbation={kind}"] = perturbation.uses
             if most:
                 check_perturbation(perturbation, most)
 

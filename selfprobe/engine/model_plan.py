@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class ModelPlan:
     """The keys of the reports' labels."""
     directions: Directions
     """Which are needed. Their values are measured once the model is there."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The labels under which its cube has some of its files."""
 
     @classmethod
     def of(cls, items: Items) -> "ModelPlan":
@@ -68,10 +70,20 @@ class ModelPlan:
             directions=Directions(items.source, items.encoder, items.concepts, dict(checker.steered)),
         )
 
+    def labelled(self, names: Mapping[str, str]) -> "ModelPlan":
+        """For a cube that has the model, or some of the files, under other labels."""
+        label = names.get(self.source.label, self.source.label)
+        return replace(self, source=replace(self.source, label=label), names=names)
+
     @property
     def kinds(self) -> set[str]:
         """The names of the perturbations that the trials have."""
         return {kind for kind, _ in self.perturbations}
+
+    @property
+    def programs(self) -> dict[str, str]:
+        """The hash of each perturbation that is a user's file."""
+        return {kind: one.file_hash for (kind, _), one in self.perturbations.items() if one.file_hash}
 
     def to_pass(self, arm: Arm, item: Item, trial: int, layers: tuple[int, ...], strength: float) -> Pass:
         """`trial` is the trial's place in its item."""

@@ -61,7 +61,7 @@ class Pass:
                 e.start,
                 e.stop,
                 e.perturbation.name,
-                e.perturbation.file_hash,
+                e.perturbation.file_hash + e.perturbation.uses,
                 e.strength,
                 e.layers,
                 e.sites,

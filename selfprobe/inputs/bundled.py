@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from selfprobe.errors import unknown
-from selfprobe.inputs.textfile import read_yaml
+from selfprobe.inputs.yamlfile import read_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the two folders inside the package; a checkout has them beside it.

@@ -9,12 +9,15 @@ import unicodedata
 from pathlib import Path
 
 from selfprobe.errors import InputError
-from selfprobe.inputs.textfile import read_text
+from selfprobe.inputs.textfile import check_length, read_text
 
 log = logging.getLogger(__name__)
 
 HEADERS = ("sentence", "sentences", "text")
 _HEADER_ROWS = 20
+_NO_VALUE = re.compile(r"#(N/A|[A-Z]+[!?]|DIV/0!)|Err:\d+|N/?A|n/a|NaN|nan|<NA>|NULL|null|None")
+"""What spreadsheets and data frames write for an error or a missing value."""
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _FULL_STOP = re.compile(r"[.!?\u2026\u061f\u0964][\"'\u201d\u2019\u00bb)\]]*(\s|$)|[\u3002\uff01\uff1f]")
 
 Lines = list[tuple[int, str]]
@@ -28,6 +31,9 @@ def read_sentences(path: Path) -> list[str]:
         raise InputError(f"Cannot read sentences from {path}. Use a {', '.join(readers)} file.")
     lines = readers[path.suffix.lower()](read_text(path), path)
     for number, text in lines:
+        check_length(text, f"{path}, line {number}")
+        if _NO_VALUE.fullmatch(text):
+            raise InputError(f"{path}, line {number}: {text} stands for an error or a missing value. Delete the line.")
         if not re.search(r"[^\W\d_]", text):
             raise InputError(f"{path}, line {number}: {text[:60]!r} has no word in it. Delete the line.")
     # Spreadsheets wrap long cells, and editors leave stray spaces; neither is part of a sentence.
@@ -48,11 +54,26 @@ def _numbered(text: str) -> Lines:
     return [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-def _from_lines(text: str, path: Path) -> Lines:
+def _of_usable_length(text: str, path: Path) -> Lines:
     lines = _numbered(text)
+    for number, line in lines:
+        check_length(line, f"{path}, line {number}")
+    return lines
+
+
+def _from_lines(text: str, path: Path) -> Lines:
+    lines = _of_usable_length(text, path)
     # A spreadsheet's "Unicode text" is a table under the name .txt.
     if any("\t" in line for _, line in lines):
         return _from_table(text, path, "\t")
+    quoted = [(number, line) for number, line in lines if _QUOTED.fullmatch(line)]
+    if any('""' in line[1:-1] for _, line in quoted):  # only a spreadsheet doubles quotes
+        return _from_table(text, path, "\t")
+    if quoted:
+        log.warning(
+            "%s, line %d: the quotes around it are kept. If a spreadsheet added them, name the file .csv.",
+            *(path, quoted[0][0]),
+        )
     return _below_heading(lines, path)
 
 
@@ -100,7 +121,9 @@ def _rows(text: str, delimiter: str) -> tuple[Rows, int | None]:
 
 
 def _from_table(text: str, path: Path, delimiters: str = ",;\t|") -> Lines:
-    text = re.sub(r"(?m)[ ]+$", "", text)
+    _of_usable_length(text, path)
+    text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
+    text = re.sub(r"\A[,;\t]?0(?=\n)", "", text)  # the header that pandas gives a series with no name
     if declared := re.match(r"sep=(.)\n", text):
         text, delimiters = text[declared.end() - 1 :], declared[1]
     # NUL is in no text, so with it as the delimiter a whole line is one cell, commas and all.
@@ -124,6 +147,8 @@ def _from_table(text: str, path: Path, delimiters: str = ",;\t|") -> Lines:
         for delimiter in delimiters:
             rows = parses[delimiter][0]
             if rows and sum(len(cells) > 1 for _, cells in rows) >= 0.75 * len(rows):
+                if delimiter == ",":
+                    _refuse_commas_of_prose(rows, path)
                 return _only_text_column(whole(delimiter), path)
     whole("\0")
     return _below_heading(lines, path)
@@ -145,6 +170,20 @@ def _named_column(rows: Rows, header: int, path: Path) -> Lines:
         if not any(cells[column : column + 1]):
             raise InputError(f"{path}, line {line}: no sentence under {names[column]!r}. Fill or delete the row.")
     return _below_header([(line, "".join(cells[column : column + 1])) for line, cells in rows], header, path)
+
+
+def _refuse_commas_of_prose(rows: Rows, path: Path) -> None:
+    """With no header, `It cost 1,000.` could be one cell or two."""
+    written = [(line, ",".join(cells)) for line, cells in rows]
+    doubtful = [(line, text) for line, text in written if re.search(r",[\d,.]*\d[.!?]$", text[-200:])]
+    if all(re.search(r"[^\W\d].*\d,\d{3}\b|\d,\d{3}\b[^,]*[^\W\d]", text[:200]) for _, text in written):
+        doubtful = written
+    if doubtful:
+        line, text = doubtful[0]
+        raise InputError(
+            f"{path}, line {line}: a comma in {text[:60]!r} may be part of the sentence, or may start another cell. "
+            "Add a header row that calls the column 'sentence', or name the file .txt."
+        )
 
 
 def _only_text_column(rows: Rows, path: Path) -> Lines:

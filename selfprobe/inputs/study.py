@@ -8,8 +8,8 @@ from typing import Any
 from selfprobe.errors import InputError
 from selfprobe.inputs.bundled import PROTOCOLS
 from selfprobe.inputs.model_names import full_name
-from selfprobe.inputs.textfile import read_yaml
 from selfprobe.inputs.values import as_list
+from selfprobe.inputs.yamlfile import read_yaml
 
 _STUDIES = PROTOCOLS / "studies"
 _FILES = ("protocol", "perturbation", "model", "sentences", "wordings", "concepts", "doses")
@@ -48,7 +48,7 @@ def read_study(name: object) -> dict[str, Options] | None:
     path = built_in().get(str(name), Path(os.path.expanduser(str(name))))
     if path.suffix.lower() not in (".yaml", ".yml"):
         return None
-    keys = read_yaml(path)
+    keys = read_yaml(path, nulls=True)
     if not isinstance(keys, dict):
         raise InputError(f"{path} is not a study: it needs a line such as `protocol: localize`.")
     runs = _named(keys.pop("runs"), keys, path) if "runs" in keys else {"": {}}
@@ -58,18 +58,27 @@ def read_study(name: object) -> dict[str, Options] | None:
         if not isinstance(options.get("protocol"), str):
             what = f"{path}: run {run} has no protocol" if run else f"{path} is not a study"
             raise InputError(f"{what}: it needs a line such as `protocol: localize`.")
-    listed = {full_name(model) for options in found.values() for model in as_list(options.get("model", []))}
+    listed = {full_name(model) for options in found.values() for model in as_list(options.get("model") or [])}
     for key, value in (entry for options in found.values() for entry in options.items()):
         if listed and isinstance(value, ByModel) and (stray := value.keys() - listed - {"default"}):
             raise InputError(f"{path}: {key} has a value for {min(stray)}, which `model` does not list.")
     return found
 
 
+def programs(runs: dict[str, Options]) -> list[str]:
+    """The Python files that a study names. Reading its options runs them."""
+    values = [value for options in runs.values() for value in options.values()]
+    values += [one for value in values if isinstance(value, ByModel) for one in value.values()]
+    texts = [str(one) for value in values if not isinstance(value, ByModel) for one in as_list(value)]
+    parts = [part.strip() for text in texts for part in ([text] if os.path.isfile(text) else re.split("[,+]", text))]
+    return list(dict.fromkeys(part for part in parts if part.endswith(".py")))
+
+
 def _named(runs: Any, shared: Options, path: Path) -> dict[str, Options]:
     each = list(runs.values()) if isinstance(runs, dict) else runs
     if not isinstance(each, list) or not each or not all(isinstance(one, dict) for one in each):
         raise InputError(f"{path}: `runs` must hold a block of keys for each run, under a name or after a dash.")
-    names = list(runs) if isinstance(runs, dict) else []
+    names = list(map(str, runs)) if isinstance(runs, dict) else []
     for one in each[len(names) :]:
         names.append(str(one.pop("name", Path(str((shared | one).get("protocol", len(names) + 1))).stem)))
     for name in names:  # it becomes a file's name, perhaps on a disk that ignores case
@@ -83,7 +92,7 @@ def _named(runs: Any, shared: Options, path: Path) -> dict[str, Options]:
 def _options(keys: Options, path: Path, where: str) -> Options:
     options: Options = {}
     for typed, value in keys.items():
-        key = typed.replace("-", "_")
+        key = str(typed).replace("-", "_")
         if key in _FLAGS_ONLY:
             raise InputError(f"{where}: {typed} cannot be set in a study. Give it on the command line.")
         if key in options:
@@ -91,7 +100,7 @@ def _options(keys: Options, path: Path, where: str) -> Options:
         if isinstance(value, dict) and key in _FOR_THE_WHOLE_CUBE:
             raise InputError(f"{where}: {typed} must be a value or a list, as it cannot differ between models.")
         if isinstance(value, dict) and value:
-            each = {_beside(path, model): _value(key, one, path, where) for model, one in value.items()}
+            each = {_beside(path, str(model)): _value(key, one, path, where) for model, one in value.items()}
             options[key] = ByModel({full_name(model): one for model, one in each.items()})
         elif key != "description":
             options[key] = _value(key, value, path, where)
@@ -100,12 +109,11 @@ def _options(keys: Options, path: Path, where: str) -> Options:
 
 def _value(key: str, value: Any, path: Path, where: str) -> Any:
     values = value if isinstance(value, list) else [value]
-    if not values or not all(isinstance(one, str) for one in values):
+    if not values or not all(isinstance(one, str | None) for one in values):
         raise InputError(f"{where}: {key} must be a value, a list of values, or one of those for each model.")
-    if key == "model" and "," in "".join(values):
-        value = values = [part.strip() for one in values for part in one.split(",")]
-    if key in _FILES:
-        values = [_beside(path, one) for one in values]
+    if key in ("model", "perturbation") and any("," in one for one in values if one):
+        value = values = [part.strip() for one in values for part in str(one).split(",")]
+    values = [_beside(path, one) if one and (key in _FILES or one.endswith(".py")) else one for one in values]
     return values if isinstance(value, list) else values[0]
 
 

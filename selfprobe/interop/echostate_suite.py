@@ -15,7 +15,10 @@ from selfprobe.design.trial import Edit, Report
 from selfprobe.design.wordings import Wording
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
-from selfprobe.inputs.textfile import read_json
+from selfprobe.inputs.textfile import check_length, read_json
+
+_NARROWEST = 8
+"""A shorter list of numbers is no model's vector."""
 
 
 class Experiment(BaseModel):
@@ -37,7 +40,7 @@ class Suite(Settings):
     """The longest completion."""
 
 
-def read_suite(path: Path) -> tuple[Protocol, str]:
+def read_suite(path: Path) -> tuple[Protocol, dict[str, str]]:
     """The protocol, and a hash of what the file says."""
     data = read_json(path)
     entries = data.get("experiments") if isinstance(data, dict) else None
@@ -87,7 +90,7 @@ def read_suite(path: Path) -> tuple[Protocol, str]:
         concepts=concepts,
         only_settings=("new_tokens",),
     )
-    return protocol, digest([one.model_dump() for one in experiments])
+    return protocol, {"protocol": digest([one.model_dump() for one in experiments])}
 
 
 def _experiment(entry: Any, where: str) -> Experiment:
@@ -97,8 +100,17 @@ def _experiment(entry: Any, where: str) -> Experiment:
         first = error.errors()[0]
         field = first["loc"][0] if first["loc"] else "the entry"
         raise InputError(f"{where}: bad {field} ({first['msg']}).") from None
-    # A misspelled steering_vector would run as a baseline, and look like steering that did nothing.
-    for key in set(entry) - set(Experiment.model_fields):
-        if close := get_close_matches(key, set(Experiment.model_fields) - set(entry), n=1, cutoff=0.8):
+    check_length(one.prompt, f"{where}, prompt")
+    # A misnamed steering_vector would run as a baseline, and look like steering that did nothing.
+    missing = sorted(set(Experiment.model_fields) - set(entry))
+    for key in (key for key in entry if key not in Experiment.model_fields):
+        close = get_close_matches(key.lower(), missing, n=1, cutoff=0.8)
+        if "steering_vector" in missing and ("vec" in key.lower() or _is_vector(entry[key])):
+            close = ["steering_vector"]
+        if close:
             raise InputError(f"{where}: unknown key {key!r}. Did you mean {close[0]!r}?")
     return one
+
+
+def _is_vector(value: object) -> bool:
+    return isinstance(value, list) and len(value) >= _NARROWEST and all(type(one) in (int, float) for one in value)

@@ -1,6 +1,7 @@
 """Models across several runs: a name is resolved once, and weights stay loaded until others are wanted."""
 
 import gc
+from dataclasses import replace
 from typing import Any
 
 from selfprobe.models import hardware, weights
@@ -24,6 +25,12 @@ class ModelCache:
         if key not in self._sources:
             self._sources[key] = resolve(model, trust_remote_code, needs_weights)
         return self._sources[key]
+
+    def relabel(self, source: Source, label: str) -> None:
+        """From now on, give that model this label."""
+        for key, known in self._sources.items():
+            if known is source:
+                self._sources[key] = replace(source, label=label)
 
     def model(self, source: Source, device: str, dtype: str, trust_remote_code: bool) -> Any:
         if self._key != (key := (source.commit, device, dtype)):

@@ -35,5 +35,5 @@ def corrections(source: Source, chat: Chat, *, templated: bool, generates: bool)
 
 
 def _is_set(config: Any, name: str) -> bool:
-    neutral = {"encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0}.get(name, [])
+    neutral: object = {"encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0}.get(name, [])
     return getattr(config, name, None) not in (None, neutral)

@@ -1,6 +1,5 @@
 """Where a model's files are: a local folder, or a repository on the Hugging Face Hub."""
 
-import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from huggingface_hub import errors, hf_hub_download, snapshot_download
 
 from selfprobe.errors import InputError, unknown
-from selfprobe.hashing import digest
+from selfprobe.hashing import digest, file_hash
 from selfprobe.inputs.model_names import SHORT_NAMES
 
 _WEIGHTS = (".safetensors", ".bin")
@@ -32,7 +31,11 @@ class Place:
         kept = (*_WEIGHTS, ".jinja", "config.json", "tokenizer.json")
         files = sorted(path for path in self.config_file.parent.iterdir() if path.name.endswith(kept))
         with ThreadPoolExecutor() as threads:
-            return "files:" + digest(list(threads.map(_file_hash, files)))
+            return "files:" + digest(list(threads.map(file_hash, files)))
+
+    def code_hash(self) -> str:
+        files = [] if self.commit else sorted(self.config_file.parent.glob("*.py"))
+        return digest(list(map(file_hash, files))) if files else ""
 
     @property
     def is_adapter(self) -> bool:
@@ -87,8 +90,3 @@ def locate(model: str, needs_weights: bool) -> Place:
             "private or gated model run `hf auth login`."
         ) from None
     return Place(name, revision or None, path.parent.name, path)
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

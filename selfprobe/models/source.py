@@ -1,6 +1,7 @@
 """A model's name resolved to its config, tokenizer and edit sites. No weights are loaded here."""
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -42,6 +43,16 @@ class Source:
     """Whether the adapter has another vocabulary than its base model."""
     template_apart: bool = False
     """Whether the chat template is only in chat_template.json."""
+    code_hash: str = ""
+    """Of the Python files in its folder, where those may run. A Hub commit covers them already."""
+
+    @property
+    def origin(self) -> object:
+        """The same for every spelling of one folder, or of one commit of a repository."""
+        places = [one for one in (self.place, self.adapter) if one]
+        return (
+            tuple((one.name, one.commit) if one.commit else os.path.realpath(one.name) for one in places) or self.label
+        )
 
     @property
     def hub_id(self) -> str:
@@ -113,6 +124,7 @@ def _from_files(model: str, place: Place, trust: bool, needs_weights: bool) -> S
         config=config,
         resized=resized,
         template_apart=template is not None,
+        code_hash=place.code_hash() if trust else "",
     )
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 
 from selfprobe.analysis.cells import Row
 from selfprobe.analysis.tables import cell_rows, trial_rows
+from selfprobe.cube import storage
 from selfprobe.errors import InputError, unknown
 from selfprobe.files import WriteError, claim, output, replacing
 from selfprobe.interop import TABLES
@@ -25,11 +26,11 @@ _LATEX |= {
 }
 
 
-def export(cube: xr.Dataset, path: str | os.PathLike[str], *, format: str = "cells") -> None:
+def export(cube: storage.Given, path: str | os.PathLike[str], *, format: str = "cells") -> None:
     """Write a cube as a table.
 
     Args:
-        cube: A cube, or a slice of one.
+        cube: A cube, a slice of one, or its file.
         path: A .csv file, or for the cells a .tex file too.
         format: "cells" or "trials" for a row for each of those, or another tool's format.
 
@@ -42,6 +43,7 @@ def export(cube: xr.Dataset, path: str | os.PathLike[str], *, format: str = "cel
     allowed = [ending for ending in WRITERS if format == "cells" or ending != ".tex"]
     if path.suffix.lower() not in allowed:
         raise InputError(f"Cannot export {format} to {path}. Give a name that ends in {' or '.join(allowed)}.")
+    cube = storage.one(cube)
     rows = iter(FORMATS[format](cube))
     if not cube["done"].any() or (first := next(rows, None)) is None:
         raise InputError("This cube has no finished trials. Run its command again to go on.")

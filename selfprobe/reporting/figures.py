@@ -17,6 +17,7 @@ from selfprobe import files
 from selfprobe.analysis.cells import Cell
 from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scores import score_whole
+from selfprobe.cube import storage
 from selfprobe.cube.combine import labels
 from selfprobe.cube.schema import cell_dims
 from selfprobe.errors import InputError, unknown
@@ -37,7 +38,7 @@ _STYLE: Any = {
 
 
 def plot(
-    cube: xr.Dataset,
+    cube: storage.Given,
     out: str | os.PathLike[str] | None = None,
     *,
     kind: str | None = None,
@@ -46,7 +47,7 @@ def plot(
     """Draw a cube.
 
     Args:
-        cube: A cube, or a slice of one.
+        cube: A cube, a slice of one, or its file.
         out: A .png, .svg or .pdf file to write as well.
         kind: The kind of figure; by default the first that suits the cube.
         select: For some dimensions, the labels to keep.
@@ -59,6 +60,7 @@ def plot(
         raise InputError(f"Cannot draw to {path}. Give a name that ends in .png, .svg or .pdf.")
     if kind is not None and kind not in KINDS:
         raise unknown("kind of figure", kind, KINDS)
+    cube = storage.one(cube)
     shown = finished(_selected(score_whole(cube), select or {}))
     if not shown:
         raise InputError("There is no finished item to draw. Run the cube's command again to go on.")

@@ -55,7 +55,7 @@ def _layout(cells: Cells, used: Iterable[str], series: bool = True) -> dict[str,
 
 
 def _edited(cells: Cells) -> list[Cell]:
-    return [cell for cell in cells if cell.setting("strength") or has_doses(cell.cube)] or list(cells)
+    return [cell for cell in cells if cell.is_dosed] or list(cells)
 
 
 def _rates(cells: Cells, x: Callable[[Cell], Any]) -> Curve:

@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,10 @@ from hypothesis import strategies as st
 
 import selfprobe
 from selfprobe import InputError
+from selfprobe._run.parsing import parse
+from selfprobe.design.concepts import read_concepts
 from selfprobe.design.wordings import read_wordings
+from selfprobe.inputs.doses import read_doses
 from selfprobe.inputs.sentence_file import read_sentences
 
 CLEAN = ["The café opened, at last.", 'She said "no" twice; then she left.', "Zoë paid €5 for {tea}.", "Rain fell."]
@@ -64,6 +69,46 @@ def test_other_scripts(encoding):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("mac-roman", "The café opened."),
+        ("cp1250", "Děti čtou knihy."),
+        ("cp1251", "Кошка спит."),
+        ("shift_jis", "猫が寝ている。"),
+        ("cp1252", "A naïve man came."),
+        ("cp1252", "It costs £5."),
+    ],
+)
+def test_an_older_encoding_is_read_and_named(encoding, text, caplog):
+    assert read("s.txt", text.encode(encoding)) == [text]
+    assert "save it as UTF-8" in caplog.text
+
+
+def test_an_accent_far_into_a_file():
+    lines = [f"The dog ran {number} miles." for number in range(20_000)] + ["The café opened."]
+    assert read("s.txt", "\n".join(lines)) == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "sentences"),
+    [
+        ("s.csv", ",0\n0,It rained.\n1,We left.\n", ["It rained.", "We left."]),
+        ("s.csv", "0\nIt rained.\nWe left.\n", ["It rained.", "We left."]),
+        ("s.csv", "1,100 people came.\n2,We left.\n", ["100 people came.", "We left."]),
+        ("s.csv", "It rained.,3.5\nWe left.,4\n", ["It rained.", "We left."]),
+        ("s.txt", '"Tea, please."\n"He said ""no""."\nWe left.\n', ["Tea, please.", 'He said "no".', "We left."]),
+    ],
+)
+def test_what_pandas_and_spreadsheets_add_is_left_out(name, content, sentences):
+    assert read(name, content) == sentences
+
+
+def test_quotes_that_may_be_speech_are_kept_with_a_note(caplog):
+    assert read("s.txt", 'We left.\n"Tea, please."\n') == ["We left.", '"Tea, please."']
+    assert "line 2: the quotes around it are kept" in caplog.text
+
+
+@pytest.mark.parametrize(
     ("name", "content", "match"),
     [
         (
@@ -72,9 +117,15 @@ def test_other_scripts(encoding):
             "line 1: 'Stimuli for study two' looks like a title",
         ),
         ("s.txt", "It rained.\nWe left.\nExported on Monday\n", "line 3: .* looks like a footer"),
-        ("s.txt", "It rained.\nКошка спит.".encode("cp1251"), "line 2: not UTF-8"),
-        ("s.txt", "It rained.\n猫が寝ている。".encode("shift_jis"), "line 2: not UTF-8"),
-        ("s.txt", "Café.\n".encode() + "Café.".encode("cp1252"), "line 2: not UTF-8"),
+        ("s.csv", "It cost 1,000.\nWe paid 2,500.\n", "line 1: a comma in 'It cost 1,000.'"),
+        ("s.csv", "1,000 people came.\n2,500 left.\n", "line 1: a comma"),
+        ("s.csv", "We met on May 3, 2020.\nWe left on May 9, 2020.\n", "line 1: a comma"),
+        ("s.csv", "sentence\nThe cat sat.\n#N/A\nThe dog ran.\n", "line 3: #N/A stands for an error"),
+        ("s.txt", "The cat sat.\n#DIV/0!\nThe dog ran.\n", "line 2: #DIV/0! stands for an error"),
+        ("s.txt", "It rained.\n" + "word " * 30_000, "line 2: 149,999 characters are over the limit of 100,000"),
+        ("s.csv", "n,sentence\n1," + "word " * 30_000, "line 2: .* over the limit"),
+        ("s.jsonl", json.dumps("word " * 30_000), "line 1: .* over the limit"),
+        ("s.jsonl", '{"text": "It rained.", "n": ' + "1" * 5000 + "}", "line 1: not valid JSON"),
         ("s.txt", "It rained.\nWe \x1b[31mleft.", "line 2: the character U.001B"),
         ("s.txt", " \n", "holds no sentences"),
         ("s.tsv", "id\n1\n2\n", "line 2: '1' has no word"),
@@ -102,6 +153,59 @@ def test_what_cannot_be_read_safely_is_refused_by_line(name, content, match):
 def test_a_written_table_reads_back(sentences, delimiter):
     sentences = list(dict.fromkeys(" ".join(one.split()) for one in sentences))
     assert read("s.csv", table([["n", "sentence"], *enumerate(sentences)], delimiter)) == sentences
+
+
+@given(
+    st.sampled_from([".txt", ".csv", ".tsv", ".jsonl"]),
+    st.text('Ab. ,;\t"\n\r{}:0é', max_size=40) | st.binary(max_size=40),
+)
+def test_any_file_gives_sentences_or_a_message(suffix, content):
+    with suppress(InputError):
+        assert all(one and one == " ".join(one.split()) for one in read("s" + suffix, content))
+
+
+def test_a_hash_that_cuts_a_text_short_gets_a_note(caplog):
+    wordings = '- label: "{letter}"  # a remark\n  main: Was it sentence #1 or #2?\n  answer: It was  # another\n'
+    assert read("w.yaml", wordings, read_wordings)[0]["main"] == "Was it sentence"
+    [note] = caplog.messages
+    assert note.startswith("w.yaml, line 2: YAML takes '#1 or #2?' for a comment")
+
+
+@pytest.mark.parametrize(
+    ("typed", "hits"), [("ice cream, hot dog", ("ice cream", "hot dog")), ("tea cup", ("tea", "cup"))]
+)
+def test_hit_words_on_one_line(typed, hits):
+    concepts = read("c.yaml", f"food:\n  pairs: [[I ate it cold., I ate it.]]\n  hit_words: {typed}\n", read_concepts)
+    assert concepts["food"].hit_words == hits
+
+
+@pytest.mark.parametrize(("typed", "system"), [("null", None), ("~", None), ("", None), ('"null"', "null")])
+def test_a_null_in_a_study(typed, system):
+    request = read("s.yaml", f"protocol: localize\nremote: no\nseed: null\nsystem: {typed}\n", parse)
+    assert (request.grid.points[0].system, request.where.remote, request.seed) == (system, False, 0)
+
+
+@pytest.mark.parametrize("key", ["vector", "Steering_Vector", "direction"])
+def test_a_suite_whose_vector_is_misnamed(key):
+    entry = {"experiment_id": "a", "prompt": "Hi", "target_layer": 1, "expected_concept": "y", key: [1.0] * 32}
+    with pytest.raises(InputError, match="Did you mean 'steering_vector'"):
+        read("s.json", json.dumps({"experiments": [entry]}), parse)
+
+
+@pytest.mark.parametrize("reader", [parse, read_concepts, read_doses])
+def test_a_number_of_thousands_of_digits(reader):
+    with pytest.raises(InputError, match="a number of over 4,300 digits"):
+        read("f.json", '{"models": ' + "1" * 5000 + "}", reader)
+
+
+def test_a_study_names_its_code_before_it_runs_it(llama, cli):
+    Path("shared").mkdir()
+    Path("shared/helper.py").write_text("raise SystemExit(7)\n")
+    Path("shared/edit.py").write_text("import helper\n")
+    Path("shared/study.yaml").write_text("protocol: localize\nperturbation: dropout,edit.py\n")
+    status, _, err = cli("run", "shared/study.yaml", "--model", llama, "--dry-run")
+    assert status == 7
+    assert re.search(r"runs Python code.*shared/edit\.py, .*shared/helper\.py", err)
 
 
 def test_the_limits_of_size():

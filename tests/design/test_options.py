@@ -1,5 +1,6 @@
 """The option parsers."""
 
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +12,7 @@ from selfprobe import InputError
 from selfprobe._run.parsing import parse
 from selfprobe.inputs import layers
 from selfprobe.inputs.values import numbers
+from selfprobe_cli.options import arguments
 
 
 def resolve(text, depth=30):
@@ -111,3 +113,21 @@ def test_any_setting_text_is_typed_or_refused(name, text):
     except InputError:
         return
     assert all(point == type(point).model_validate(dict(point)) for point in points)
+
+
+@given(st.text("0123456789:,.-+eE nai", max_size=10))
+def test_any_range_gives_distinct_finite_numbers_or_a_message(text):
+    with suppress(InputError):
+        found = numbers(text, "strength")
+        assert len(set(found)) == len(found) > 0
+        assert np.isfinite(found).all()
+
+
+@given(
+    st.sampled_from(["site", "choices", "noise_strength", "same-sentence", "system", "record", "frame", "x", ""]),
+    st.text("0123456789:,.+= ", max_size=5) | st.sampled_from(["mlp+attn,both", "none", "true,no", "bare,bare"]),
+)
+def test_any_set_flag_gives_a_full_grid_or_a_message(key, value):
+    with suppress(InputError):
+        grid = parse("localize", **arguments({"settings": [f"{key}={value}"]})).grid
+        assert len(grid.points) == np.prod([len(set(labels)) for labels in grid.swept.values()])

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import selfprobe
+from selfprobe.analysis.cells import cells
 from selfprobe.reporting.panels import KINDS
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
@@ -176,3 +177,21 @@ def test_the_map_of_doses_is_drawn_as_it_is_computed():
     cube = reference("doses")
     drawn = lines_of(selfprobe.plot(cube, kind="equivalence").axes[0])[-1]
     assert_allclose(drawn[:, 1], cube.selfprobe.dose_map().impact.squeeze().dropna("strength"))
+
+
+def test_a_path_does_for_a_cube(llama):
+    selfprobe.run("localize", model=llama, trials=2, out="cube.nc")
+    selfprobe.plot("cube.nc", "figure.svg")
+    selfprobe.export(Path("cube.nc"), "cells.csv")
+    assert len(Path("cells.csv").read_text().splitlines()) == 4
+    assert "<svg" in Path("figure.svg").read_text()
+    assert selfprobe.summarize("cube.nc")["done"] == 6
+
+
+@pytest.mark.parametrize(("own", "shown"), [(0.3, [0, 0.2]), (None, [0.2])])
+def test_noise_of_its_own_strength_is_an_edit_at_strength_0(llama, own, shown):
+    options = {"perturbation": "noise", "noise_strength": own, "condition": "main,stated"}
+    cube = selfprobe.run("localize", model=llama, trials=2, strength=[0, 0.2], **options)
+    [axes] = selfprobe.plot(cube, kind="conditions").axes
+    assert (axes.get_legend() is not None) == (len(shown) > 1)
+    assert [cell.setting("strength") for cell in cells(cube) if cell.is_dosed] == sorted(shown * 2)

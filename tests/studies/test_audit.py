@@ -37,7 +37,7 @@ def known_bounds(monkeypatch):
     """Answers that localize above 0.1 and lose the topic above 0.5, twice that for noise."""
     asked = []
 
-    def read(_, some, first):
+    def read(_, some, first, finished):
         asked.append((first, sum(items for *_, items in some)))
         return [
             Answered(

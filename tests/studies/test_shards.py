@@ -5,12 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import selfprobe
 from selfprobe._run import executors, planning
 from selfprobe._run.parsing import parse
+from selfprobe.cube import combine
 from selfprobe.engine import items
 from selfprobe.models.cache import ModelCache
 
@@ -33,6 +37,45 @@ def test_three_shards_merged_equal_the_whole(llama, whole, cli):
     assert "exists" in cli("merge", *paths, "-o", "cube.nc")[2]
     assert "Merge all the shards" not in cli("merge", "cube.nc", paths[2], "-o", "cube.nc")[1]
     xr.testing.assert_allclose(selfprobe.load("cube.nc"), whole, atol=1e-4)
+
+
+@settings(max_examples=20)
+@given(st.data())
+def test_any_split_of_a_run_merges_to_the_same_cube(whole, data):
+    parts = [whole]
+    for dim in data.draw(st.lists(st.sampled_from(["strength", "condition", "trial"]), max_size=3)):
+        part = parts.pop(data.draw(st.integers(0, len(parts) - 1)))
+        chosen = np.array(data.draw(st.lists(st.booleans(), min_size=part.sizes[dim], max_size=part.sizes[dim])))
+        parts += [part.isel({dim: side}) for side in (chosen, ~chosen) if side.any()]
+    merged = selfprobe.merge(data.draw(st.permutations(parts + parts[:1])))
+    xr.testing.assert_equal(merged.sel(condition=whole.condition, strength=whole.strength), whole)
+
+
+def test_a_shards_file_holds_its_share_and_opens_as_the_cube_that_was_run(llama):
+    options = {"model": llama, "trials": 640, "strength": 0.2, "frame": "bare"}
+    shard = selfprobe.run("localize", shard="7/40", out="shard.nc", **options)
+    xr.testing.assert_identical(selfprobe.load("shard.nc"), shard)
+    with xr.open_dataset("shard.nc") as stored:
+        assert (shard.sizes["trial"], stored.sizes["trial"]) == (640, 16 + 2)
+    assert selfprobe.run("localize", shard="8/40", out="shard.nc", **options).done.sum() == 32
+    assert selfprobe.merge("shard.nc").sizes["trial"] == 640
+
+
+def test_a_refusal_names_the_culprit_after_one_attempt(whole, monkeypatch):
+    copies = []
+    copy = combine._copy
+    monkeypatch.setattr(combine, "_copy", lambda *cubes: copies.append(copy(*cubes)))
+    other = whole.assign(prompt_hash=whole.prompt_hash // 2)
+    with pytest.raises(selfprobe.InputError, match=r"merge cube 9 with .* their prompts"):
+        selfprobe.merge([whole] * 8 + [other, whole])
+    assert len(copies) == 8
+
+
+def test_a_cube_that_would_grow_too_large_is_refused_before_planning(llama, monkeypatch):
+    selfprobe.run("localize", model=llama, trials=2, strength="0:0.5:0.01", out="cube.nc")
+    monkeypatch.setattr(planning.ModelPlan, "of", lambda *_: pytest.fail("it was planned"))
+    with pytest.raises(selfprobe.InputError, match="52,000,000 trials"):
+        selfprobe.run("localize", model=llama, trials=1_000_000, strength=0.9, out="cube.nc")
 
 
 def test_shards_keep_their_shared_prefixes(llama):

@@ -26,7 +26,7 @@ def dissociation(shown: Sequence[Cell], choice: xr.Dataset | None) -> list[Row]:
     choices = _choices(choice) if choice is not None else {}
     rows = []
     for cell in shown:
-        if not cell.counted.any() or not cell.setting("strength") or cell.role == "positive":
+        if not cell.counted.any() or not cell.is_dosed or cell.role == "positive":
             continue
         fluent, bar = cell["fluent"] == 1, _unrelated(cell)
         internals = cell["activation_divergence"][fluent] > _INTERNALS_MOVED

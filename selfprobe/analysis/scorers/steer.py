@@ -43,7 +43,7 @@ class SteeredChoice(ForcedChoice):
         return {"contrasts": _contrasts(shown, "correct"), "ranks": _ranks(shown), **super().tables(shown, choice)}
 
     def further(self, cell: Cell) -> Scores:
-        if not cell.setting("strength") and cell.role != "positive":
+        if not cell.is_dosed and cell.role != "positive":
             return {}
         scores = {"confusion": class_scores(cell)["confusion"]}
         if "match_ratio" in cell.cube and not np.isnan(cell["match_ratio"]).all():
@@ -84,7 +84,7 @@ def _families(shown: Sequence[Cell]) -> Iterator[tuple[Cell, str, list[Cell]]]:
     """Each steered main cell, with a control's name and its cells: one, or one for each fixed direction."""
     by_place: dict[tuple[Any, ...], dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in shown:
-        if cell.counted.any() and cell.setting("strength"):
+        if cell.counted.any() and cell.is_dosed:
             by_place[tuple(_place(cell).values())][cell.setting("condition")].append(cell)
     for family in by_place.values():
         for main in family[main_condition(shown[0].cube)][:1]:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from selfprobe.design import plugins
 from selfprobe.engine import proof
 from selfprobe.engine.batches import batches_of, task_for
-from selfprobe.engine.checking import TRACE_HASH
 from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.engine.ndif import preflight, sizes
 from selfprobe.engine.ndif.client import JobError, PassingFaultError, Server, TooLargeError
@@ -95,7 +94,7 @@ class RemoteRunner:
     def open(self, status: Status) -> Iterator[None]:
         """The first job is the proof. It also has the server deploy the model, or say that it cannot."""
         self._status, source = status, self._plan.source
-        own_trace = [self._plan.hashes[name] for name in (TRACE_HASH, "protocol") if self._plan.request.protocol.trace]
+        own_trace = [self._plan.request.protocol_hashes] if self._plan.request.protocol.trace else []
         self._ledger = Ledger(
             self._out, self._server.host, self._name, source.commit, self._plan.items.record, *own_trace
         )

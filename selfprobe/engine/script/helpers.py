@@ -4,6 +4,7 @@ import ast
 import inspect
 from pathlib import Path
 
+from selfprobe.design.imports import own_imports
 from selfprobe.design.perturbations import Perturbation
 from selfprobe.errors import InputError
 
@@ -102,7 +103,8 @@ def source_of(perturbation: Perturbation) -> str:
     defined |= {ast.unparse(target) for node in module.body if isinstance(node, ast.Assign) for target in node.targets}
     if clashing := sorted(defined & own_names):
         raise InputError(f"{path} defines {clashing[0]}, a name that the script needs for itself. Rename it.")
-    return ast.unparse(module)
+    beside = f"import sys\n\nsys.path.insert(0, {str(path.parent)!r})\n" if own_imports(path) else ""
+    return beside + ast.unparse(module)
 
 
 def _is_left_out(node: ast.stmt) -> bool:
