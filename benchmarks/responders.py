@@ -111,8 +111,7 @@ def planned(model: str, trials: int) -> dict[str, list[Cell]]:
     found = {}
     for name, stage in STAGES.items():
         request = replace(stage.request(DOSE, {"model": model}), trials=trials)
-        [plans] = planning.plans_of([request], ModelCache(), needs_weights=False)
-        cube = planning.planned_cube(plans)
+        [(cube, _)] = planning.plan_cubes([request], ModelCache(), needs_weights=False)
         cube["done"].values[...], cube["option_mass"].values[...] = cube["planned"].values, 1
         found[name] = list(cells(cube))
     return found

@@ -1,6 +1,7 @@
 """Time and memory as the work grows. Each row is a fresh process, and times are CPU times. It needs Linux.
 
 python benchmarks/scale.py cubes     # 100,000 and 1,000,000 readings of a tiny model
+python benchmarks/scale.py growth    # planning, merging and a refusal at those sizes, with no model run
 python benchmarks/scale.py memory    # memory beside the weights, for real models
 """
 
@@ -12,14 +13,22 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 import selfprobe
 from selfprobe._run.cube_run import CubeRun
+from selfprobe._run.parsing import parse
+from selfprobe._run.planning import plan_cubes
+from selfprobe.models.cache import ModelCache
 from selfprobe.models.source import resolve
 
+LARGE: dict[str, Any] = {"strength": "0.02:0.4:0.02", "frame": "bare", "sentence_tokens": 8}
+TRIALS, SHARDS = (5_000, 50_000), 16
 MEMORY: list[dict[str, Any]] = [
     {
         "model": "distilgpt2",
@@ -69,23 +78,63 @@ def watched(options: dict[str, Any]) -> dict[str, float]:
     return found | quarters | {"checkpoints": spent[0] / seconds, "peak": max(gb for _, gb in samples)}
 
 
-def apart(options: dict[str, Any]) -> dict[str, float]:
+def apart(options: dict[str, Any], work: Callable[[dict[str, Any]], dict[str, float]] = watched) -> dict[str, float]:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(watched, (options,))
+        return pool.apply(work, (options,))
+
+
+def tiny_model(folder: str) -> str:
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    tiny = importlib.import_module("tiny")
+    return str(tiny.save(tiny.build("llama", hidden_size=16, num_attention_heads=2, num_hidden_layers=2), folder))
+
+
+def steps(options: dict[str, Any]) -> dict[str, float]:
+    """The shards are slices of a planned cube, with made-up readings. The last is given other prompts to be refused."""
+    models, marks = ModelCache(), [time.process_time()]
+
+    def lap() -> float:
+        marks.append(time.process_time())
+        return marks[-1] - marks[-2]
+
+    plan_cubes([parse("localize", **options | {"trials": 2})], models, needs_weights=False)
+    lap()
+    [(cube, _)] = plan_cubes([parse("localize", **options)], models, needs_weights=False)
+    found = {"planning": lap()}
+    cube["done"].values[:], cube["logprob"].values[:] = True, -np.random.default_rng(0).random(cube["logprob"].shape)
+    shards = [cube.isel(trial=(cube["trial"] // 2 % SHARDS == index) | (cube["trial"] < 2)) for index in range(SHARDS)]
+    lap()
+    selfprobe.merge(shards)
+    found["merging"] = lap()
+    shards[-1]["prompt_hash"] //= 2
+    try:
+        selfprobe.merge(shards)
+    except selfprobe.InputError:
+        return found | {"refusal": lap()}
+    raise SystemExit("Cubes that conflict were merged.")
+
+
+def growth() -> None:
+    print("| Step | Tokens a sentence | 100,000 readings | 1,000,000 | Growth |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        model = tiny_model(folder)
+        for tokens, names in ((15, ["planning", "merging", "refusal"]), (8, ["planning"])):
+            small, large = (
+                apart(LARGE | {"model": model, "trials": n, "sentence_tokens": tokens}, steps) for n in TRIALS
+            )
+            for name in names:
+                seconds = f"{small[name]:.2f} s | {large[name]:.2f} s"
+                print(f"| {name} | {tokens} | {seconds} | {large[name] / small[name]:.1f}x |", flush=True)
 
 
 def cubes() -> None:
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    tiny = importlib.import_module("tiny")
     print(
         "| Readings | Time | A reading | Planning | Checkpoints | Peak memory | File |\n|---|---|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as folder:
-        model = tiny.save(tiny.build("llama", hidden_size=16, num_attention_heads=2, num_hidden_layers=2), folder)
-        for trials in (5_000, 50_000):
-            one = apart(
-                {"model": model, "strength": "0.02:0.4:0.02", "trials": trials, "frame": "bare", "sentence_tokens": 8}
-            )
+        model = tiny_model(folder)
+        for trials in TRIALS:
+            one = apart(LARGE | {"model": model, "trials": trials})
             print(
                 f"| {one['readings']:,} | {one['seconds']:.0f} s | {1000 * one['seconds'] / one['readings']:.2f} ms | "
                 f"{one['planning']:.0f} s | {one['checkpoints']:.1%} | {one['peak']:.2f} GB | {one['file']:.0f} MB |",
@@ -103,5 +152,5 @@ def memory() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["cubes", "memory"])
-    {"cubes": cubes, "memory": memory}[parser.parse_args().what]()
+    parser.add_argument("what", choices=["cubes", "growth", "memory"])
+    {"cubes": cubes, "growth": growth, "memory": memory}[parser.parse_args().what]()

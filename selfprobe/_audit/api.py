@@ -141,7 +141,7 @@ class Audit:
         for name, stage in STAGES.items():
             request = replace(stage.request(dose or FALLBACK_DOSE, options), trials=40)
             try:
-                plans += planning.plans_of([request], models, needs_weights=not request.where.remote)[0]
+                plans += planning.plans_of(request, models, needs_weights=not request.where.remote)
             except InputError as error:  # such as a context that is too short for its prompts
                 if stage.essential:
                     raise

@@ -136,7 +136,7 @@ class Calibration:
 
         models = read_doses(path) if path and path.exists() and not overwrite else {}
         data = {"format_version": FORMAT_VERSION, "models": models}
-        [plans] = plans_of([self.request], cache, needs_weights=not self.request.where.remote)
+        plans = plans_of(self.request, cache, needs_weights=not self.request.where.remote)
         by_model = [DoseTrials(plan, cache) for plan in plans]
         keys = [self._key(models, trials, path) for trials in by_model]
 

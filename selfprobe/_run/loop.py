@@ -48,8 +48,8 @@ def prepare(
     """
     requests, unreachable = _drop_unreachable(run, models)
     earlier = _earlier(path, overwrite)
-    grouped = planning.plans_of(requests, models, needs_weights=not requests[0].where.remote, beside=earlier)
-    cube, plans = _joined(list(map(planning.planned_cube, grouped))), [plan for group in grouped for plan in group]
+    planned = planning.plan_cubes(requests, models, needs_weights=not requests[0].where.remote, beside=earlier)
+    cube, plans = _joined([one.cube for one in planned]), [plan for one in planned for plan in one.plans]
     if claim_default_on is not None:
         path = default_path(run, cube)
         claim_default_on.enter_context(files.claim(path))

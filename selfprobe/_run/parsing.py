@@ -17,7 +17,7 @@ from selfprobe.files import PathLike
 from selfprobe.inputs import layers
 from selfprobe.inputs.doses import Doses, read_doses
 from selfprobe.inputs.study import ByModel, Options, programs, read_study
-from selfprobe.inputs.values import numbers, split, whole
+from selfprobe.inputs.values import as_listed, numbers, split, whole
 from selfprobe.interop import PROTOCOL_FILES
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ def _parse(
     for name, value in (settings | {"layer": layer, "strength": strength}).items():
         if found.only_settings is not None and value is not None and name not in found.only_settings:
             raise InputError(f"A {found.name} has its own prompts, vectors and layers, so {name} cannot be set.")
-    if readout not in READOUTS:
+    if (readout := as_listed(readout, READOUTS)) not in READOUTS:
         raise unknown("readout", readout, READOUTS)
     where = _where(remote, device, dtype, batch_size, trust_remote_code)
     if doses is not None and not isinstance(doses, str | os.PathLike):
@@ -137,8 +137,8 @@ def _where(remote: Any, device: Any, dtype: Any, batch_size: Any, trust_remote_c
         raise InputError(f"remote must be true or false, not {remote!r}. NDIF_HOST names the server.")
     where = Where(
         remote=str(remote).lower() in _YES,
-        device=str(device),
-        dtype=str(dtype).removeprefix("torch."),
+        device=str(device).lower(),
+        dtype=str(dtype).lower().removeprefix("torch."),
         batch_size=None if batch_size is None else whole(batch_size, "batch_size", 1, MAX_TRIALS),
         trust_remote_code=trust_remote_code,
     )
@@ -171,7 +171,8 @@ def _models(value: Any) -> list[Any]:
 
 def _conditions(protocol: Protocol, value: Any, points: list[Settings]) -> list[str]:
     chosen: list[str] = []
-    for name in split(protocol.default if value is None else value, "condition"):
+    for typed in split(protocol.default if value is None else value, "condition"):
+        name = as_listed(typed, [*protocol.conditions, "all"])
         if name == "all":
             chosen += [one for one in protocol.conditions if not all(p.refuses(one) for p in points)]
             continue

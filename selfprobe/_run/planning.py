@@ -5,12 +5,13 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
 from selfprobe._run import notes
-from selfprobe._run.records import design_facts, label_variable
+from selfprobe._run.described import Described
+from selfprobe._run.records import label_variable
 from selfprobe.analysis import scorers
 from selfprobe.cube import combine, relabel, roles, schema
 from selfprobe.cube.combine import record_provenance
@@ -40,13 +41,26 @@ def items_of(request: Request, models: ModelCache, *, needs_weights: bool) -> li
     return list(distinct.values())
 
 
-def plans_of(
+def plans_of(request: Request, models: ModelCache, *, needs_weights: bool) -> list[ModelPlan]:
+    """The plan of each model, for work that has no cube."""
+    every = items_of(request, models, needs_weights=needs_weights)
+    _check_size(every, None)
+    return list(map(ModelPlan.of, every))
+
+
+class Planned(NamedTuple):
+    cube: xr.Dataset
+    """With every trial of a request described and planned, and none done."""
+    plans: list[ModelPlan]
+
+
+def plan_cubes(
     requests: Sequence[Request], models: ModelCache, *, needs_weights: bool, beside: xr.Dataset | None = None
-) -> list[list[ModelPlan]]:
-    """For each of the requests that share a cube, the plan of each model. They are to grow the cube `beside`."""
+) -> list[Planned]:
+    """For each of the requests that share a cube. They are to grow the cube `beside`."""
     grouped = [items_of(request, models, needs_weights=needs_weights) for request in requests]
     _check_size([items for group in grouped for items in group], beside)
-    return [[ModelPlan.of(items) for items in group] for group in grouped]
+    return list(map(_planned, grouped))
 
 
 def _check_size(every: Sequence[Items], beside: xr.Dataset | None) -> None:
@@ -81,9 +95,9 @@ def _axes(request: Request, every: Sequence[Items]) -> dict[str, Sequence[Any]]:
     }
 
 
-def planned_cube(plans: Sequence[ModelPlan]) -> xr.Dataset:
-    """A cube with every trial of one request described and planned, and none done."""
-    request, every = plans[0].request, [plan.items for plan in plans]
+def _planned(every: Sequence[Items]) -> Planned:
+    request, described = every[0].request, list(map(Described, every))
+    plans = [ModelPlan.of(items, trials.add) for items, trials in zip(every, described, strict=True)]
     sizes = {
         "trial": max(items.size(arm) * items.count(arm) for items in every for arm in items.arms),
         "option": max(plan.most_options for plan in plans),
@@ -91,15 +105,18 @@ def planned_cube(plans: Sequence[ModelPlan]) -> xr.Dataset:
         "lens_layer": max(items.depth for items in every),
     }
     cube = schema.empty(_axes(request, every), request.grid.fixed, sizes, _design(plans[0]), _readings(plans[0]))
-    for plan in plans:
-        _describe_trials(cube, plan)
+    for plan, trials in zip(plans, described, strict=True):
+        recorder = recorder_of(cube, plan)
+        recorder.describe_layers(plan.items.depth)
+        record_provenance(cube, plan.source.label, {"commit": plan.source.commit})
+        trials.write(recorder)
     cube = _with_doses(_with_directions(cube, plans), plans)
     _describe_run(cube, plans)
     scorers.check_trials(cube)
     for plan in plans:
         notes.record_about_model(cube, plan)
     notes.log_surprises(plans[0])
-    return cube
+    return Planned(cube, plans)
 
 
 def _design(plan: ModelPlan) -> schema.Table:
@@ -123,20 +140,6 @@ def _readings(plan: ModelPlan) -> schema.Table:
 
 def recorder_of(cube: xr.Dataset, plan: ModelPlan) -> Recorder:
     return Recorder(cube, plan.request, plan.source.label, plan.items.layers, plan.names)
-
-
-def _describe_trials(cube: xr.Dataset, plan: ModelPlan) -> None:
-    items, recorder = plan.items, recorder_of(cube, plan)
-    recorder.describe_layers(items.depth)
-    record_provenance(cube, plan.source.label, {"commit": plan.source.commit})
-    programs = plan.programs
-    for arm in items.arms:
-        wanted = items.numbers(arm)
-        for number in sorted({0, *wanted}):  # every shard describes the first item, so that a merge can compare them
-            item = items.item(arm, number)
-            for trial, prompt in item.numbered():
-                facts = design_facts(items, item, prompt, programs)
-                recorder.plan(arm.condition, arm.point, trial, facts, number in wanted)
 
 
 def _with_directions(cube: xr.Dataset, plans: Sequence[ModelPlan]) -> xr.Dataset:

@@ -86,7 +86,7 @@ def trace(protocol: Named, *, trial: int = 0, **options: Any) -> str:
     from selfprobe.models.cache import ModelCache
 
     first = replace(request, models=request.models[:1], trials=trial + 1)
-    [[plan]] = plans_of([first], ModelCache(), needs_weights=False)
+    [plan] = plans_of(first, ModelCache(), needs_weights=False)
     if len(request.models) * len(plan.items.arms) * len(plan.items.layers) * len(request.strengths) > 1:
         log.warning("These options make several cells. This is the first at the greatest strength; see its top line.")
     return script_of(plan, trial)
@@ -118,7 +118,7 @@ def batches(protocol: Named, *, batch_size: int = 8, **options: Any) -> Iterator
     from selfprobe.engine.views import cell_view, trial_view
     from selfprobe.models.cache import ModelCache
 
-    [[plan, *others]] = plans_of([request], ModelCache(), needs_weights=False)
+    plan, *others = plans_of(request, ModelCache(), needs_weights=False)
     items = plan.items
     if others or len(items.arms) * len(items.layers) * len(request.strengths) > 1:
         raise InputError("batches() makes one cell. Give one model, layer, strength, condition and setting.")

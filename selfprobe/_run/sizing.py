@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from selfprobe._run.planning import planned_cube, plans_of, recorder_of
+from selfprobe._run.planning import plan_cubes, recorder_of
 from selfprobe.cube.recorder import Recorder
 from selfprobe.design.request import Request
 from selfprobe.engine.batches import batches_of, computed_tokens
@@ -26,8 +26,7 @@ class Size(TypedDict):
 
 
 def sizes_of(name: str, request: Request, models: ModelCache) -> list[Size]:
-    [plans] = plans_of([request], models, needs_weights=False)
-    cube = planned_cube(plans)
+    [(cube, plans)] = plan_cubes([request], models, needs_weights=False)
     return [_size(name, plan, recorder_of(cube, plan)) for plan in plans]
 
 

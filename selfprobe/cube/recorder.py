@@ -1,7 +1,6 @@
 """Writing one model's trials and readings into a cube that may hold more than this run asks for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -74,12 +73,14 @@ class Recorder:
         units[place][: len(direction.unit)] = direction.unit
         token_norms[place], mean_norms[place] = direction.token_norm, direction.mean_norm
 
-    def plan(self, condition: int, point: int, trial: int, facts: Mapping[str, Any], wanted: bool) -> None:
-        """Describe a trial, and if it is `wanted`, ask for it at every layer and strength."""
-        place = self._conditions[condition], self._points[point], trial
-        self._arrays["planned"][(self._layers[:, None], self._strengths, *place)] = wanted
-        for name, value in facts.items():
-            self._arrays[name][(*place, slice(len(value))) if isinstance(value, list) else place] = value
+    def plan(
+        self, condition: int, point: int, trials: np.ndarray, facts: Mapping[str, np.ndarray], wanted: bool
+    ) -> None:
+        """Describe some trials, and if they are `wanted`, ask for them at every layer and strength."""
+        place = self._conditions[condition], self._points[point], trials
+        self._arrays["planned"][(self._layers[:, None, None], self._strengths[:, None], *place)] = wanted
+        for name, values in facts.items():
+            self._arrays[name][(*place, *map(slice, values.shape[1:]))] = values
 
     def pending(self, condition: int, point: int, trials: slice) -> np.ndarray:
         """Whether each of some trials is still to be run, [layers, strengths, trials]."""

@@ -12,6 +12,7 @@ from selfprobe.design.hits import hit
 from selfprobe.errors import InputError, unknown
 from selfprobe.inputs.bundled import dataset
 from selfprobe.inputs.textfile import check_length, read_json
+from selfprobe.inputs.values import keys_as_listed
 from selfprobe.inputs.yamlfile import read_yaml
 
 _FIELDS = ("word", "hit_words", "states", "pairs", "vector")
@@ -94,6 +95,7 @@ def _parse(entries: Any, source: str) -> dict[str, Concept]:
 def _concept(name: str, entry: Any, where: str) -> Concept:
     if not name.strip() or name == "all" or set(name) & set(",+"):
         raise InputError(f"{where}: a name cannot be empty or 'all', or hold a comma or a plus.")
+    entry = keys_as_listed(entry, _FIELDS)
     if not isinstance(entry, Mapping) or bool(entry.get("pairs")) == bool(entry.get("vector")):
         raise InputError(f"{where} needs either `pairs` of sentences (with, without) or a `vector`.")
     for field in entry:
@@ -107,7 +109,9 @@ def _concept(name: str, entry: Any, where: str) -> Concept:
     numbers = vector(entry["vector"], where) if entry.get("vector") else ()
     if not any(numbers) and sorted(pair[0] for pair in pairs) == sorted(pair[1] for pair in pairs):
         raise InputError(f"{where} has a zero direction. Give sentences that differ, or a vector that is not 0.")
-    [word] = _texts([entry.get("word", name)], where, "word")
+    word = entry.get("word", name)
+    if not isinstance(word, str) or not (word := word.strip()):
+        raise InputError(f"{where}: word must be some text. Give it, or leave it out to use the name.")
     hits = entry.get("hit_words", [word])
     if isinstance(hits, str):  # with commas, phrases; without, single words
         hits = [one for one in hits.split("," if "," in hits else None) if one.strip()]

@@ -17,6 +17,7 @@ from selfprobe.design.trial import Report, Trial
 from selfprobe.design.wordings import Wording
 from selfprobe.errors import InputError, unknown
 from selfprobe.inputs.bundled import PROTOCOLS
+from selfprobe.inputs.values import as_listed
 from selfprobe.inputs.yamlfile import read_yaml
 
 Function = Callable[[Draw, Any, str], Iterable[Trial | Report]]
@@ -154,6 +155,7 @@ def find(name: "str | os.PathLike[str] | Protocol") -> tuple[Protocol, dict[str,
     if isinstance(name, Protocol):
         return name, {"protocol": "", "the code of the protocol": code_hash([*name.code, name.twins])}
     name = read_yaml(PROTOCOLS / "other-names.yaml").get(str(name), str(name))
+    name = as_listed(name, built_in())
     if not name.endswith(".py") and name not in built_in():
         raise unknown("protocol", name, built_in(), ", a study, or the path of a .py, .yaml or .json file")
     plugin = plugins.load(name if name.endswith(".py") else PROTOCOLS / f"{name}.py")

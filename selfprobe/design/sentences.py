@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
@@ -65,7 +66,7 @@ class Pool:
         failures = 0
         while failures < _PATIENCE:
             failures += 1
-            text = _expand("sentence", rng)
+            text = _expand(rng)
             sentence = text[0].upper() + text[1:]
             # A word is at least one token, which spares most calls of the tokenizer.
             if sentence.count(" ") < (self._tokens or len(sentence)) and sentence not in seen and self._fits(sentence):
@@ -84,14 +85,27 @@ class Pool:
 
 
 @cache
-def _grammar() -> dict[str, list[list[str]]]:
-    """Each symbol's expansions, split so that the odd pieces are symbols."""
-    return {
-        symbol: [re.split(r"\{(\w+)\}", expansion) for expansion in expansions]
-        for symbol, expansions in dataset("sentences").items()
-    }
+def _grammar() -> list[Any]:
+    """The expansions of a sentence. Each is its pieces from last to first: texts, and the expansions of symbols."""
+    symbols: dict[str, list[Any]] = {symbol: [] for symbol in dataset("sentences")}
+    for symbol, expansions in dataset("sentences").items():
+        for expansion in expansions:
+            pieces = re.split(r"\{(\w+)\}", expansion)
+            symbols[symbol].append([symbols[one] if at % 2 else one for at, one in enumerate(pieces) if one][::-1])
+    return symbols["sentence"]
 
 
-def _expand(symbol: str, rng: random.Random) -> str:
-    pieces = rng.choice(_grammar()[symbol])
-    return "".join(_expand(piece, rng) if index % 2 else piece for index, piece in enumerate(pieces))
+def _expand(rng: random.Random) -> str:
+    """Most of a large run's planning is spent here, so this is a loop, with `rng.choice` written out."""
+    waiting: list[Any] = [_grammar()]
+    text, bits = "", rng.getrandbits
+    while waiting:
+        piece = waiting.pop()
+        if isinstance(piece, str):
+            text += piece
+            continue
+        count = len(piece)
+        while (chosen := bits(count.bit_length())) >= count:
+            pass
+        waiting += piece[chosen]
+    return text

@@ -14,7 +14,7 @@ from selfprobe.design.concepts import library, read_concepts
 from selfprobe.design.perturbations import NAMES
 from selfprobe.design.trial import DIRECTIONS
 from selfprobe.errors import InputError, unknown
-from selfprobe.inputs.values import as_list, label, numbers, split
+from selfprobe.inputs.values import as_list, as_listed, keys_as_listed, label, numbers, split
 
 MAX_COMBINATIONS = 10_000
 
@@ -52,7 +52,7 @@ class Settings(BaseModel):
     wordings: Path | None = None
     """A YAML file of wordings, in place of the protocol's own."""
     sentences: Path | None = None
-    """A .txt, .csv, .tsv or .jsonl file of sentences, in place of the built-in ones."""
+    """A .txt, .csv, .tsv, .jsonl or .json file of sentences, in place of the built-in ones."""
     sentence_tokens: int | None = Field(15, ge=1)
     """The length of every sentence; none allows any, and is the default with `sentences`."""
     concept: str = "positive_affect"
@@ -135,6 +135,7 @@ class Grid:
 def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
     """Parse and validate settings. One that is given several values is swept."""
     known = kind.model_fields
+    given = keys_as_listed(given, known)
     values = kind.prepare(
         {name: _values(kind, name, value) if name in known else split(value, name) for name, value in given.items()}
     )
@@ -171,6 +172,11 @@ def field_type(kind: type[Settings], name: str) -> tuple[Any, bool]:
 def _values(kind: type[Settings], name: str, value: Any) -> list[Any]:
     base, optional = field_type(kind, name)
     unsplit = base is Path or "text" in getattr(base, "__metadata__", ())
+    names = (
+        NAMES
+        if name in kind.perturbation_settings()
+        else get_args(get_args(base)[0] if get_origin(base) is tuple else base)
+    )
     parsed: list[Any] = []
     for part in as_list(value) if unsplit else split(value, name):
         if optional and (part is None or part == "none"):
@@ -178,9 +184,9 @@ def _values(kind: type[Settings], name: str, value: Any) -> list[Any]:
         elif base in (int, float):
             parsed += [int(n) if base is int and n.is_integer() else n for n in numbers(part, name)]
         elif get_origin(base) is tuple and isinstance(part, str):
-            parsed.append(tuple(member.strip() for member in part.split("+")))
+            parsed.append(tuple(as_listed(member.strip(), names) for member in part.split("+")))
         else:
-            parsed.append(part)
+            parsed.append(part if unsplit else as_listed(part, names))
     if not parsed or "" in parsed:
         raise InputError(f"{name} has an empty value. Give one, or leave the setting out.")
     return parsed

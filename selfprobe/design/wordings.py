@@ -6,6 +6,7 @@ from pathlib import Path
 
 from selfprobe.errors import InputError
 from selfprobe.inputs.textfile import check_length
+from selfprobe.inputs.values import as_listed
 from selfprobe.inputs.yamlfile import read_yaml
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
@@ -19,6 +20,7 @@ class Wording(Mapping[str, str]):
 
     def __call__(self, field: str, /, **values: object) -> str:
         """Values are put in once, so braces in a value stay text. `{{` and `}}` are single braces."""
+        field = as_listed(field, self._texts)
         if field not in self._texts:
             raise InputError(f"{self._where} has no {field!r} text, which this run needs. Add it.")
 
@@ -33,7 +35,7 @@ class Wording(Mapping[str, str]):
         return _PLACEHOLDER.sub(fill, self._texts[field])
 
     def __getitem__(self, field: str) -> str:
-        return self._texts[field]
+        return self._texts[as_listed(field, self._texts)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._texts)

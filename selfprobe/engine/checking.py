@@ -33,6 +33,7 @@ class Checker:
         self.hashes = dict(self._request.protocol_hashes)
         if code := self._source.code_hash:
             self.hashes[f"the code that came with the weights for {self._source.label}"] = code
+        self.programs: dict[str, str] = {}
         self.ranges: dict[str, tuple[float, float]] = {}
         self.steered: dict[str, set[int]] = defaultdict(set)
         self.longest: tuple[int, ...] = ()
@@ -136,7 +137,7 @@ class Checker:
         if kind in DIRECTIONS:
             self._check_direction(settings, edit)
         if perturbation.file_hash:
-            self.hashes[f"perturbation={kind}"] = perturbation.file_hash
+            self.hashes[f"perturbation={kind}"] = self.programs[kind] = perturbation.file_hash
             if perturbation.uses:
                 self.hashes[f"the imports or data of perturbation={kind}"] = perturbation.uses
             if most:

@@ -17,7 +17,7 @@ from selfprobe.models.source import Source
 from selfprobe.models.tokens import Encoder, Prompt
 
 _REMEMBERED = 2048
-"""Items are made to be checked, described and run. This many are kept in between, so memory stays flat."""
+"""Items are made to be checked, and again to be run. This many are kept in between, so memory stays flat."""
 
 
 @dataclass(frozen=True)

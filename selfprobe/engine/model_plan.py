@@ -34,6 +34,8 @@ class ModelPlan:
     """With doses, each perturbation's usable range."""
     hashes: Mapping[str, str]
     """Of the files behind the run, by what names them."""
+    programs: Mapping[str, str]
+    """The hash of each perturbation that is a user's file."""
     longest: tuple[int, ...]
     """The tokens of the longest prompt."""
     most_options: int
@@ -48,12 +50,13 @@ class ModelPlan:
     """The labels under which its cube has some of its files."""
 
     @classmethod
-    def of(cls, items: Items) -> "ModelPlan":
-        """Make and check every item."""
+    def of(cls, items: Items, visit: Callable[[Arm, Item, Mapping[str, str]], None] | None = None) -> "ModelPlan":
+        """Make and check every item. `visit` gets each, with the `programs` that are known by then."""
         checker = Checker(items)
         for arm in items.arms:
-            for _ in checker.checked(arm):
-                pass
+            for item in checker.checked(arm):
+                if visit:
+                    visit(arm, item, checker.programs)
         scales = {settings.noise_scale for settings in items.request.grid.points}
         return cls(
             request=items.request,
@@ -62,6 +65,7 @@ class ModelPlan:
             perturbations={(kind, scale): find(kind, scale) for kind in checker.kinds for scale in scales},
             ranges=checker.ranges,
             hashes=checker.hashes,
+            programs=checker.programs,
             longest=checker.longest,
             most_options=checker.most_options,
             most_spans=checker.most_spans,
@@ -79,11 +83,6 @@ class ModelPlan:
     def kinds(self) -> set[str]:
         """The names of the perturbations that the trials have."""
         return {kind for kind, _ in self.perturbations}
-
-    @property
-    def programs(self) -> dict[str, str]:
-        """The hash of each perturbation that is a user's file."""
-        return {kind: one.file_hash for (kind, _), one in self.perturbations.items() if one.file_hash}
 
     def to_pass(self, arm: Arm, item: Item, trial: int, layers: tuple[int, ...], strength: float) -> Pass:
         """`trial` is the trial's place in its item."""

@@ -9,10 +9,24 @@ from typing import Any
 from selfprobe.errors import InputError
 from selfprobe.inputs.model_names import full_name
 from selfprobe.inputs.textfile import read_json
+from selfprobe.inputs.values import keys_as_listed
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_KEYS = (
+    "format_version",
+    "models",
+    "commit",
+    "dropout",
+    "noise",
+    "usable",
+    "lower",
+    "upper",
+    "value",
+    "settings",
+    "noise_scale",
+)
 Entry = dict[str, Any]
 """What a file says of one model. Someone may have typed it, so nothing of its shape is taken on trust."""
 
@@ -29,13 +43,28 @@ def real_strength(strength: float, own: float | None, usable: tuple[float, float
 
 def read_doses(path: Path) -> dict[str, Entry]:
     """Each model's entry."""
-    data = read_json(path)
+    data = _in_lower_case(read_json(path))
     models = data.get("models") if isinstance(data, dict) else None
     if not isinstance(models, dict) or not all(isinstance(one, dict) for one in models.values()):
         raise InputError(f"{path} is not a file of doses: it needs an object of `models`. Use `selfprobe calibrate`.")
-    if data.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if _number(data.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path} has format {data['format_version']!r}, which this selfprobe cannot read. Upgrade it.")
     return models
+
+
+def _in_lower_case(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return data
+    return {key: _in_lower_case(value) for key, value in keys_as_listed(data, _KEYS).items()}
+
+
+def _number(value: object) -> float:
+    """NaN for what is none."""
+    try:
+        found = float(str(value))
+    except ValueError:
+        return math.nan
+    return found if abs(found) < 1e30 else math.nan
 
 
 @dataclass(frozen=True)
@@ -56,14 +85,14 @@ class Doses:
             raise InputError(f"The doses in {self.path} are for other weights of {model}. Calibrate it again.")
         if kind not in ("dropout", "noise") or not isinstance(found := entry.get(kind), dict):
             raise InputError(f"{self.path} has no range of {kind} for {model}. Doses are for dropout and noise.")
-        if found.get("usable") is False:
+        if str(found.get("usable")).lower() in ("false", "no"):
             raise InputError(
                 f"{model} has no usable range of {kind}. {found.get('note', '')} Give --strength without --doses."
             )
         ends: list[Any] = [
             end.get("value") if isinstance(end, dict) else end for end in map(found.get, ("lower", "upper"))
         ]
-        lower, upper = (float(end) if type(end) in (int, float) and abs(end) < 1e30 else math.nan for end in ends)
+        lower, upper = map(_number, ends)
         if not 0 <= lower < upper:
             raise InputError(f"{self.path}: {kind} for {model} needs numbers with 0 <= lower < upper; it has {ends}.")
         self._compare(entry.get("settings"), kind, used)

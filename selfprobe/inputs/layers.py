@@ -16,7 +16,7 @@ _PERCENT = re.compile(r"([0-9]{1,3}(?:\.[0-9]+)?)%")
 def parse(value: Any) -> list[str]:
     """The labels in `value`, with ranges written out. `each` has to wait for a model."""
     labels: list[str] = []
-    for part in map(str, split(value, "layer")):
+    for part in (str(one).lower() for one in split(value, "layer")):
         if ":" in part:
             if part.count("%") not in (0, 3):
                 raise InputError(f"Layer range {part!r} mixes layers and percentages. Write 10%:90%:10%.")

@@ -1,4 +1,4 @@
-"""A user's sentences, from .txt, .csv, .tsv or .jsonl."""
+"""A user's sentences, from .txt, .csv, .tsv, .jsonl or .json."""
 
 import csv
 import io
@@ -6,10 +6,11 @@ import json
 import logging
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from selfprobe.errors import InputError
-from selfprobe.inputs.textfile import check_length, read_text
+from selfprobe.inputs.textfile import check_length, read_text, strict_json
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ Rows = list[tuple[int, list[str]]]
 
 def read_sentences(path: Path) -> list[str]:
     """The file's distinct sentences, in order."""
-    readers = {".txt": _from_lines, ".csv": _from_table, ".tsv": _from_table, ".jsonl": _from_json}
+    readers = {".txt": _from_lines, ".csv": _from_table, ".tsv": _from_table, ".jsonl": _from_json, ".json": _from_json}
     if path.suffix.lower() not in readers:
         raise InputError(f"Cannot read sentences from {path}. Use a {', '.join(readers)} file.")
     lines = readers[path.suffix.lower()](read_text(path), path)
@@ -167,9 +168,13 @@ def _named_column(rows: Rows, header: int, path: Path) -> Lines:
                 f"{path}, line {line}: more cells than the header has names. "
                 "Put a sentence that holds the separator in double quotes."
             )
-        if not any(cells[column : column + 1]):
-            raise InputError(f"{path}, line {line}: no sentence under {names[column]!r}. Fill or delete the row.")
-    return _below_header([(line, "".join(cells[column : column + 1])) for line, cells in rows], header, path)
+    lines = [(line, "".join(cells[column : column + 1])) for line, cells in rows]
+    if empty := [line for line, text in lines[header + 1 :] if not text]:
+        fault = f"{path}, line {empty[0]}: no sentence under {names[column]!r}"
+        if len(empty) == len(lines) - header - 1:
+            raise InputError(f"{fault}. Fill or delete the row.")
+        log.warning("%s. Rows like it are left out: %d.", fault, len(empty))
+    return _below_header([line for at, line in enumerate(lines) if line[1] or at <= header], header, path)
 
 
 def _refuse_commas_of_prose(rows: Rows, path: Path) -> None:
@@ -197,13 +202,23 @@ def _only_text_column(rows: Rows, path: Path) -> Lines:
     return _below_heading([(line, cells[column]) for line, cells in rows if any(cells[column:][:1])], path)
 
 
-def _from_json(text: str, path: Path) -> Lines:
-    lines: Lines = []
-    for number, line in _numbered(text):
+def _json_values(text: str, path: Path) -> Iterator[tuple[int, object]]:
+    """Those of each line, or of one list, with the lines on which they start."""
+    decoder, between = json.JSONDecoder(), re.compile(r"[\s,]*")
+    text = re.sub(r"\A(\s*+)\[(.*)\]\Z", r"\1\2", strict_json(text).rstrip(), flags=re.DOTALL)
+    number, counted, end = 1, 0, 0
+    while (gap := between.match(text, end)) and (start := gap.end()) < len(text):
+        number, counted = number + text.count("\n", counted, start), start
         try:
-            value = json.loads(line)
+            value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             raise InputError(f"{path}, line {number}: not valid JSON. Put one value on each line.") from None
+        yield number, value
+
+
+def _from_json(text: str, path: Path) -> Lines:
+    lines: Lines = []
+    for number, value in _json_values(text, path):
         found = [v for key, v in value.items() if _is_header(key)] if isinstance(value, dict) else [value]
         if len(found) != 1 or not isinstance(found[0], str) or not found[0].strip():
             raise InputError(

@@ -8,7 +8,7 @@ from typing import Any
 from selfprobe.errors import InputError
 from selfprobe.inputs.bundled import PROTOCOLS
 from selfprobe.inputs.model_names import full_name
-from selfprobe.inputs.values import as_list
+from selfprobe.inputs.values import as_list, as_listed, keys_as_listed
 from selfprobe.inputs.yamlfile import read_yaml
 
 _STUDIES = PROTOCOLS / "studies"
@@ -25,6 +25,9 @@ _FOR_THE_WHOLE_CUBE = (
     "wordings",
     "concepts",
 )
+
+_OTHER_FLAGS = ("layer", "strength", "condition", "trials", "remote", "device", "dtype", "batch_size", "description")
+_KEYS = (*_FILES, *_FLAGS_ONLY, *_FOR_THE_WHOLE_CUBE, *_OTHER_FLAGS)
 
 Options = dict[str, Any]
 
@@ -51,6 +54,7 @@ def read_study(name: object) -> dict[str, Options] | None:
     keys = read_yaml(path, nulls=True)
     if not isinstance(keys, dict):
         raise InputError(f"{path} is not a study: it needs a line such as `protocol: localize`.")
+    keys = keys_as_listed(keys, ["runs"])
     runs = _named(keys.pop("runs"), keys, path) if "runs" in keys else {"": {}}
     shared = _options(keys, path, str(path))
     found = {run: shared | _options(own, path, f"{path}, run {run}") for run, own in runs.items()}
@@ -92,7 +96,7 @@ def _named(runs: Any, shared: Options, path: Path) -> dict[str, Options]:
 def _options(keys: Options, path: Path, where: str) -> Options:
     options: Options = {}
     for typed, value in keys.items():
-        key = str(typed).replace("-", "_")
+        key = as_listed(str(typed).replace("-", "_"), _KEYS)
         if key in _FLAGS_ONLY:
             raise InputError(f"{where}: {typed} cannot be set in a study. Give it on the command line.")
         if key in options:

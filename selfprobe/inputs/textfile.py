@@ -26,6 +26,9 @@ _WINDOWS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"
 _ENCODINGS = (*_UNICODE, *_WINDOWS, "mac-roman")
 """What editors and spreadsheets save. With rarer ones to choose from, chardet misreads more Western text."""
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]")
+_FENCED = re.compile(r"(\s*+)```\w*+(\n.*\n)```", re.DOTALL)
+_COMMENT = r"(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/|\Z)"
+_LOOSE_JSON = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?)|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])')
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -57,7 +60,20 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     if encoding.lower() not in _UNICODE:
         words = ", ".join([word[:20] for word in text.split() if not word.isascii()][:3])
         log.warning("%s seems to be %s text, with %s. If that is wrong, save it as UTF-8.", path, encoding, words)
+    if fenced := _FENCED.fullmatch(text.rstrip()):  # as it was copied from a chat or a page; lines keep their numbers
+        text = fenced[1] + fenced[2]
     return unicodedata.normalize("NFC", text)
+
+
+def note_hard_spaces(text: str, path: Path) -> None:
+    if "\xa0" in text:
+        line = text.count("\n", 0, text.index("\xa0")) + 1
+        log.warning("%s, line %d: a no-break space is kept, and a model reads it as no ordinary space.", path, line)
+
+
+def strict_json(text: str) -> str:
+    """Without the comments and last commas that editors allow, and with its lines where they were."""
+    return _LOOSE_JSON.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
 
 
 def check_length(text: str, where: str) -> None:
@@ -71,7 +87,8 @@ def read_json(path: Path) -> Any:
             raise InputError(f"{path}: {repeated[0]!r} is given twice in one object. Keep one.")
         return dict(pairs)
 
-    text = read_text(path, MAX_JSON_BYTES)
+    text = strict_json(read_text(path, MAX_JSON_BYTES))
+    note_hard_spaces(text, path)
     try:
         data = json.loads(text, object_pairs_hook=distinct)
         written = json.dumps(data, ensure_ascii=False)

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal, DecimalException
 from typing import Any
 
@@ -25,6 +26,22 @@ def split(value: Any, name: str) -> list[Any]:
     if not parts or any(isinstance(part, str) and not part for part in parts):
         raise InputError(f"{name}={value!r} has an empty value. Separate values with single commas.")
     return parts
+
+
+def as_listed(name: Any, listed: Iterable[Any]) -> Any:
+    """The listed name that differs from this one in no more than case, or else this one."""
+    names = [one for one in listed if isinstance(one, str)]
+    if not isinstance(name, str) or name in names:
+        return name
+    return next((one for one in names if one.casefold() == unicodedata.normalize("NFKC", name).casefold()), name)
+
+
+def keys_as_listed(entry: Any, listed: Collection[str]) -> Any:
+    """`as_listed` for the keys of a mapping, unless two would become one."""
+    if not isinstance(entry, Mapping):
+        return entry
+    renamed = {as_listed(key, listed): value for key, value in entry.items()}
+    return renamed if len(renamed) == len(entry) else entry
 
 
 def decimal(text: str, name: str) -> Decimal:

@@ -9,13 +9,14 @@ from typing import Any
 import yaml
 
 from selfprobe.errors import InputError
-from selfprobe.inputs.textfile import check_escapes, read_text
+from selfprobe.inputs.textfile import check_escapes, note_hard_spaces, read_text
 
 log = logging.getLogger(__name__)
 
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 16
 _TOO_DEEP = f"nested deeper than the limit of {MAX_YAML_DEPTH} levels."
+_BEFORE_A_VALUE = re.compile(r"(?m)^[ \xa0]*+(?:-[ \xa0]++)?(?:[\w-]++:[ \xa0]++)?")
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -29,7 +30,8 @@ _WithNulls.add_constructor("null", lambda loader, node: None)
 
 def read_yaml(path: Path, *, nulls: bool = False) -> Any:
     """Lists, dicts and text. Scalars stay text: YAML would read `no` as false and `0:1:0.1` as 60.1."""
-    text = read_text(path, MAX_YAML_BYTES)
+    text = _with_plain_spaces(read_text(path, MAX_YAML_BYTES), path)
+    note_hard_spaces(text, path)
     try:
         _check_shape(text, path)
         _note_comments(text, path)
@@ -45,6 +47,15 @@ def read_yaml(path: Path, *, nulls: bool = False) -> Any:
             f"{where}: not valid YAML ({getattr(error, 'problem', error)}). Indent with spaces, "
             "and put text that holds a colon or starts with a brace in double quotes."
         ) from None
+
+
+def _with_plain_spaces(text: str, path: Path) -> str:
+    """Tabs and no-break spaces that indent, or that follow a key or a dash, become what YAML needs there."""
+    if (tabbed := re.search(r"(?m)^\t+[^\s#]", text)) and re.search(r"(?m)^ +[^\s#]", text):
+        line = text.count("\n", 0, tabbed.start()) + 1
+        raise InputError(f"{path}, line {line}: a tab indents it, and spaces indent other lines. Use only spaces.")
+    text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+    return _BEFORE_A_VALUE.sub(lambda start: start[0].replace("\xa0", " "), text)
 
 
 def _note_comments(text: str, path: Path) -> None:

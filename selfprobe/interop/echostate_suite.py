@@ -16,6 +16,7 @@ from selfprobe.design.wordings import Wording
 from selfprobe.errors import InputError
 from selfprobe.hashing import digest
 from selfprobe.inputs.textfile import check_length, read_json
+from selfprobe.inputs.values import keys_as_listed
 
 _NARROWEST = 8
 """A shorter list of numbers is no model's vector."""
@@ -42,7 +43,7 @@ class Suite(Settings):
 
 def read_suite(path: Path) -> tuple[Protocol, dict[str, str]]:
     """The protocol, and a hash of what the file says."""
-    data = read_json(path)
+    data = keys_as_listed(read_json(path), ["experiments"])
     entries = data.get("experiments") if isinstance(data, dict) else None
     if not isinstance(entries, list) or not entries:
         raise InputError(f'{path} is not a suite: it must be an object with a list of "experiments".')
@@ -51,7 +52,7 @@ def read_suite(path: Path) -> tuple[Protocol, dict[str, str]]:
     for number, entry in enumerate(entries, 1):
         named = f" ({entry['experiment_id']!r})" if isinstance(entry, dict) and "experiment_id" in entry else ""
         where = f"{path}, experiment {number}{named}"
-        one = _experiment(entry, where)
+        one = _experiment(keys_as_listed(entry, Experiment.model_fields), where)
         name = str(one.experiment_id)
         if not name.strip():
             raise InputError(f"{where}: experiment_id is empty. Give it a name.")

@@ -1,6 +1,7 @@
 """Trials as one model's tokens: the prompt, the tokens of each span, and the token of each option."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,6 +11,9 @@ from tokenizers import Tokenizer
 from selfprobe.design.trial import Report, Span, Trial
 from selfprobe.errors import InputError
 from selfprobe.models.chat import Chat, Range, Rendered
+
+_SPACE_INSIDE = re.compile(r"[^\s\u0120\u010a\u0109\u010d\u2581][ \u0120\u2581]")
+"""Byte-level and SentencePiece vocabularies have letters of their own for white space."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Encoder:
         # Some vocabularies add runs of spaces this way; those are ordinary text.
         self._reserved = {i for i, token in tokenizer.added_tokens_decoder.items() if token.content.strip()}
         self._encode = lru_cache(256)(self._encode_text)
+        self._count = lru_cache(2**15)(self._count_text)
         self._options = lru_cache(1024)(self._find_options)
         bare, wrapped = self._ids("a"), tokenizer("a")["input_ids"]
         if not bare or len(tokenizer) <= len(self._reserved):
@@ -48,8 +53,21 @@ class Encoder:
 
     def count(self, sentence: str) -> int:
         """The length of a sentence that follows a label and a space."""
-        text = f": {sentence}"
-        return sum(stop > 2 for _, stop in self._tokens(Rendered(text, [(0, len(text))], []))[1])
+        first, *rest = sentence.split(" ")
+        if self._words_stand_alone and first and all(rest):
+            return self._count(first, False) + sum([self._count(word, True) for word in rest])
+        return self._count(sentence, False)
+
+    def _count_text(self, words: str, with_space: bool) -> int:
+        """The space before them may be a token of its own."""
+        text = f": {words}"
+        ids, offsets = self._tokens(Rendered(text, [(0, len(text))], []))
+        return len(ids) - len(self._ids(":")) if with_space else sum(stop > 2 for _, stop in offsets)
+
+    @cached_property
+    def _words_stand_alone(self) -> bool:
+        """Whether no token runs on from one word into the next, so that words can be counted apart, and once."""
+        return not any(map(_SPACE_INSIDE.search, self._tokenizer.get_vocab()))
 
     def decode(self, token: int) -> str:
         return str(self._tokenizer.decode([token]))

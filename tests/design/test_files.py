@@ -17,7 +17,7 @@ from selfprobe import InputError
 from selfprobe._run.parsing import parse
 from selfprobe.design.concepts import read_concepts
 from selfprobe.design.wordings import read_wordings
-from selfprobe.inputs.doses import read_doses
+from selfprobe.inputs.doses import Doses, read_doses
 from selfprobe.inputs.sentence_file import read_sentences
 
 CLEAN = ["The café opened, at last.", 'She said "no" twice; then she left.', "Zoë paid €5 for {tea}.", "Rain fell."]
@@ -45,6 +45,10 @@ LAYOUTS = {
     "headless.csv": table(NUMBERED, ";"),
     "notes.tsv": table([["sentence", "note"], *([text, "a note, here"] for text in CLEAN)], "\t"),
     "objects.jsonl": "\n\n".join(json.dumps({"id": 1, "text": text}) for text in CLEAN),
+    "list.jsonl": json.dumps([{"Text": text} for text in CLEAN], indent=1),
+    "loose.json": "// mine\n[\n" + "".join(json.dumps(text) + ", /* one */\n" for text in CLEAN) + "]",
+    "fenced.csv": "```csv\n" + table([["id", "sentence"], *NUMBERED]) + "```\n",
+    "total.csv": table([["id", "sentence"], *NUMBERED, ["Total", ""]]),
     "strings.jsonl": "\n".join(json.dumps(text, ensure_ascii=False) for text in CLEAN),
 }
 
@@ -185,7 +189,7 @@ def test_a_null_in_a_study(typed, system):
     assert (request.grid.points[0].system, request.where.remote, request.seed) == (system, False, 0)
 
 
-@pytest.mark.parametrize("key", ["vector", "Steering_Vector", "direction"])
+@pytest.mark.parametrize("key", ["vector", "steering-vector", "direction"])
 def test_a_suite_whose_vector_is_misnamed(key):
     entry = {"experiment_id": "a", "prompt": "Hi", "target_layer": 1, "expected_concept": "y", key: [1.0] * 32}
     with pytest.raises(InputError, match="Did you mean 'steering_vector'"):
@@ -196,6 +200,26 @@ def test_a_suite_whose_vector_is_misnamed(key):
 def test_a_number_of_thousands_of_digits(reader):
     with pytest.raises(InputError, match="a number of over 4,300 digits"):
         read("f.json", '{"models": ' + "1" * 5000 + "}", reader)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "Protocol: LOCALIZE\nCondition: Main\nLayer: Early\nRuns:\n  a:\n    Site: MLP+Attn\n    Perturbation: Noise\n",
+        "protocol:\xa0localize\nlayer: early\nruns:\n\ta:\n\t\tsite: mlp+attn\n\t\tperturbation: noise\n",
+    ],
+)
+def test_a_study_as_people_type_it(typed):
+    request = read("s.yaml", typed, parse)
+    assert (request.layers, request.conditions) == (["early"], ["main"])
+    assert (request.grid.fixed["site"], request.grid.fixed["perturbation"]) == ("mlp+attn", "noise")
+
+
+def test_doses_as_people_type_them():
+    typed = '{"Models": {"gpt2": {"Dropout": {"lower": "0.1", "Upper": 0.4, "note": "a // b, }",}}}} // mine'
+    doses = Doses(Path("d.json"), read("d.json", typed, read_doses))
+    assert doses.range("gpt2", "", "dropout", {"layer": "all", "site": "both", "noise_scale": "matched"}) == (0.1, 0.4)
+    assert doses.models["gpt2"]["dropout"]["note"] == "a // b, }"
 
 
 def test_a_study_names_its_code_before_it_runs_it(llama, cli):

@@ -116,8 +116,10 @@ def test_a_slice_in_memory_does_not_stand_for_its_file(whole):
 
 def test_planning_keeps_only_so_many_items(llama, monkeypatch):
     monkeypatch.setattr(items, "_REMEMBERED", 10)
-    [[plan]] = planning.plans_of([parse("localize", model=llama, trials=100)], ModelCache(), needs_weights=False)
-    assert planning.planned_cube([plan]).sizes["trial"] == 100
+    [(cube, [plan])] = planning.plan_cubes(
+        [parse("localize", model=llama, trials=100)], ModelCache(), needs_weights=False
+    )
+    assert cube.sizes["trial"] == 100
     assert len(plan.items._remembered) == 10
 
 

@@ -172,7 +172,7 @@ def test_with_doses_strength_is_a_fraction_of_each_kinds_range(models):
         ({}, {"model": "two"}, "no doses for two"),
         ({"commit": "other"}, {}, "other weights"),
         ({"dropout": {"usable": False, "note": "Flat."}}, {}, "no usable range of dropout. Flat."),
-        ({"dropout": {"lower": 0.3, "upper": "0.4"}}, {}, "lower < upper"),
+        ({"dropout": {"lower": 0.3, "upper": "high"}}, {}, "lower < upper"),
         ({"settings": {"noise_scale": "absolute"}}, {"perturbation": "noise"}, "noise_scale=absolute"),
         ({}, {"perturbation": "scale"}, "no range of scale"),
         ({}, {"strength": 3}, "1.3 is out of range"),
