@@ -18,7 +18,7 @@ import psutil
 import xarray as xr
 
 from selfprobe import files, interrupts
-from selfprobe._run.worker import ShardTask
+from selfprobe._run.worker import FROM_A_TERMINAL, ShardTask
 from selfprobe.compat import slurm_parameters
 from selfprobe.cube import storage
 from selfprobe.cube.combine import Disagreement, combine
@@ -108,16 +108,22 @@ class Executor:
 
     def _stop(self, jobs: list[Any]) -> None:
         """Slurm gives a job time to write its checkpoint. submitit would kill a local one after a second."""
-        workers = []
-        for job in jobs if self.kind == "local" else ():
-            with suppress(psutil.Error):
-                workers += psutil.Process(int(job.job_id)).children()
+        controllers, workers = [], []
+        for job in jobs:
+            if self.kind == "slurm":
+                job.cancel(check=False)
+            elif not job.done():
+                with suppress(psutil.Error):
+                    controllers.append(psutil.Process(int(job.job_id)))
+                    workers += controllers[-1].children()
         for worker in workers:
             with suppress(psutil.Error):
                 worker.send_signal(signal.SIGINT)
         psutil.wait_procs(workers, _SECONDS_TO_SAVE)
-        for job in jobs:
-            job.cancel(check=False)
+        for controller in controllers:
+            with suppress(psutil.Error):
+                for process in (*controller.children(), controller):
+                    process.kill()
 
     def _submit(self, tasks: list[ShardTask], logs: Path, jobs: list[Any]) -> None:
         import submitit
@@ -129,10 +135,15 @@ class Executor:
         else:
             executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
             executor.update_parameters(**self.slurm)
+        # A terminal signals all its processes. submitit's own inherit this mask, and so outlive their workers.
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, FROM_A_TERMINAL if self.kind == "local" else [])
         try:
-            jobs += executor.submit_array(tasks)
+            with interrupts.held():
+                jobs += executor.submit_array(tasks)
         except submitit.core.utils.FailedJobError as error:
             raise RunError(f"Slurm refused the job: {first_line(error)}") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
         log.info("Sent %d shards as job %s. Their logs are in %s.", len(jobs), jobs[0].job_id.partition("_")[0], logs)
 
 

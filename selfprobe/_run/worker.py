@@ -13,6 +13,8 @@ from selfprobe.allocator import reuse_memory
 from selfprobe.errors import InputError, RunError
 from selfprobe.inputs.study import Options
 
+FROM_A_TERMINAL = [number for number in interrupts.SIGNALS if number != signal.SIGTERM]
+
 
 @dataclass
 class ShardTask:
@@ -39,6 +41,9 @@ class ShardTask:
 
 
 def run_shard(shard: ShardTask) -> list[str]:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # it is how the waiting command stops a worker
+    interrupts.stop_on(FROM_A_TERMINAL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, FROM_A_TERMINAL)
     for name, value in shard.environment.items():
         os.environ.pop(name, None)
         if value is not None:
@@ -50,7 +55,6 @@ def run_shard(shard: ShardTask) -> list[str]:
     from selfprobe.models.cache import ModelCache
 
     reuse_memory()
-    interrupts.stop_on([number for number in interrupts.SIGNALS if number != signal.SIGTERM])
     torch.set_num_threads(shard.threads or torch.get_num_threads())
     try:
         with ExitStack() as stack:
