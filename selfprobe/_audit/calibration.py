@@ -175,7 +175,7 @@ class Calibration:
         if (entry := models.get(key)) is None:
             return key
         now: dict[str, Any] = (
-            self.identity | {"commit": source.commit} | ({"dtype": trials.dtype} if trials.dtype else {})
+            self.identity | {"commit": source.commit}
         )
         stored = dict.fromkeys([*self.identity, "commit"]) | entry
         if "inputs" in entry:  # files go by their contents
@@ -188,6 +188,7 @@ class Calibration:
                 f"{path} has doses for {key} that differ from these in {differs}. "
                 "Name another file with -o, or replace it with --overwrite."
             )
+        _check_dtype(entry, trials.dtype)
         if "inputs" not in entry and files_of(trials.plan):
             log.warning("%s does not record what your files held. If they have changed since, use --overwrite.", path)
         return key
@@ -227,10 +228,8 @@ class Calibration:
                 if not opened:
                     stack.enter_context(trials.open(report))
                     opened = True
-                    if entry.setdefault("dtype", trials.dtype) != trials.dtype:
-                        raise InputError(
-                            f"These doses were begun in {entry['dtype']}, not {trials.dtype}. Use that, or --overwrite."
-                        )
+                    _check_dtype(entry, trials.dtype)
+                    entry["dtype"] = trials.dtype
                 start = time.monotonic()
                 try:
                     found = trials.read(
@@ -298,6 +297,11 @@ class Calibration:
         # Reading the impact takes a second pass.
         most = max(2, int(MAP_SHARE * self.passes / (2 * len(requests) * _MAP_POINTS)) // 2 * 2)
         grow(run, entry.setdefault("map_work", {}), most, seconds, save, progress)
+
+
+def _check_dtype(entry: Entry, dtype: str) -> None:
+    if dtype and entry.get("dtype", dtype) != dtype:
+        raise InputError(f"These doses were begun in {entry['dtype']}, not {dtype}. Use that dtype, or --overwrite.")
 
 
 def _spread(strengths: Sequence[float]) -> list[float]:

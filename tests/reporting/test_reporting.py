@@ -193,5 +193,5 @@ def test_noise_of_its_own_strength_is_an_edit_at_strength_0(llama, own, shown):
     options = {"perturbation": "noise", "noise_strength": own, "condition": "main,stated"}
     cube = selfprobe.run("localize", model=llama, trials=2, strength=[0, 0.2], **options)
     [axes] = selfprobe.plot(cube, kind="conditions").axes
-    assert (axes.get_legend() is not None) == (len(shown) > 1)
+    assert len(axes.collections) == len(shown), "a series of intervals for each strength that is shown"
     assert [cell.setting("strength") for cell in cells(cube) if cell.is_dosed] == sorted(shown * 2)
