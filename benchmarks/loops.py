@@ -1,4 +1,4 @@
-"""The loop that researchers write for steered reports. That for forced choices is in selfprobe.gpucheck."""
+"""The loop that researchers write for steered reports. That for forced choices is in selfprobe.diagnostics."""
 
 from typing import Any
 

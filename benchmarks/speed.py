@@ -4,7 +4,7 @@ Both sides get the same prompts, weights, dtype and threads in one process, take
 loading. No strength is 0 and each round has a new seed. A trial costs the loop the same however many
 there are, so it is timed on a random sample of them.
 
-    python benchmarks/speed.py                          # the five rows, and the 1.7B model's share of the peak
+    python benchmarks/speed.py                          # every row, and then the peak memory of the large models
     python benchmarks/speed.py --device cuda            # random weights of 1B and 8B shapes, in bfloat16
     python benchmarks/speed.py --only sweep --profile   # where the time goes
 """
@@ -17,7 +17,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,14 +27,18 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 import loops
+import memory
 import selfprobe
 from selfprobe.allocator import reuse_memory
+from selfprobe.compat import module_of, onednn_linear
 from selfprobe.design.perturbations import gaussian
 from selfprobe.diagnostics.hook_loop import forced_choice
 from selfprobe.diagnostics.random_models import SHAPES, random_model, tokenizer
 from selfprobe.engine.traced.randomness import uniform
 from selfprobe.engine.traced.types import TrialView
 from selfprobe.hashing import number
+from selfprobe.models import half_storage, weights
+from selfprobe.models.source import resolve
 
 SMALL, LARGE, GPT2 = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -48,40 +53,61 @@ class Row:
     title: str
     model: str
     options: dict[str, Any]
-    target: float | None
-    sample: int = 40
+    goal: float
+    sample: int = 24
 
 
 ROWS = {
-    "sweep": Row("`localize`, 5 strengths x 64 trials, 135M", SMALL, SWEEP, 3),
-    "questions": Row("the same, four questions", SMALL, SWEEP | {"condition": "main,negated,coin,preference"}, 5),
+    "sweep": Row("`localize`, 5 strengths x 64 trials, 135M", SMALL, SWEEP, 5),
+    "questions": Row("the same, four questions", SMALL, SWEEP | {"condition": "main,negated,coin,preference"}, 8),
     "layers": Row(
-        "`localize --layer each`, 16 trials", SMALL, SWEEP | {"strength": 0.2, "layer": "each", "trials": 16}, 5
+        "`localize --layer each`, 16 trials", SMALL, SWEEP | {"strength": 0.2, "layer": "each", "trials": 16}, 10
     ),
     "icl": Row(
         "`icl`, 3 pairs, `main,swapped`, 2 strengths x 16 trials",
         SMALL,
         {"protocol": "icl", "pairs": 3, "condition": "main,swapped", "strength": [0.1, 0.2], "trials": 16},
-        2.5,
+        3,
         16,
     ),
     "steer": Row(
         "`steer` `report`, gpt2, 64 completions",
         GPT2,
         {"protocol": "steer", "concept": "ocean", "condition": "concept,random", "strength": 0.5, "trials": 32},
-        6,
+        8,
         4,
     ),
-    "large": Row("`localize`, 5 strengths x 4 trials, 1.7B", LARGE, SWEEP | {"trials": 4}, None, 4),
+    "spe": Row(
+        "SPE's layout, 5 strengths x 32 trials",
+        SMALL,
+        SWEEP | {"protocol": str(Path(__file__).with_name("scripted.py")), "trials": 32},
+        3,
+        16,
+    ),
+    "large": Row("`localize`, 5 strengths x 8 trials, 1.7B", LARGE, SWEEP | {"trials": 8}, 4.5, 4),
 }
+COLUMNS = (
+    "Work",
+    "Loop, s a trial",
+    "selfprobe",
+    "Faster by (range)",
+    "Goal",
+    "From sharing",
+    "From the kernel",
+    "Share of peak",
+    "Largest difference",
+)
 GPU_ROWS = {
-    name: Row(f"`localize`, 5 strengths x 64 trials, {name} shape", name, SWEEP, target)
-    for name, target in (("1B", 10), ("8B", 4))
+    name: Row(f"`localize`, 5 strengths x 64 trials, {name} shape", name, SWEEP, goal)
+    for name, goal in (("1B", 10), ("8B", 4))
 }
 
 
 class Pair:
-    """One set of weights under two sets of modules, since nnsight's instruments would slow the loop."""
+    """The same weights under two sets of modules, since nnsight's instruments would slow the loop.
+
+    A model whose weights selfprobe would keep in half precision is loaded by selfprobe.
+    """
 
     def __init__(self, name: str, device: str) -> None:
         if name in SHAPES:
@@ -89,15 +115,18 @@ class Pair:
         else:
             self.tokenizer = AutoTokenizer.from_pretrained(name)
             self.plain = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
-        wrapped = copy.deepcopy(self.plain, {id(one): one for one in self.plain.parameters()})
+        if name not in SHAPES and half_storage.stored_dtype(source := resolve(name, False, True)):
+            self.model = weights.load(source, device, "float32", False)
+        else:
+            wrapped = copy.deepcopy(self.plain, {id(one): one for one in self.plain.parameters()})
+            self.model = TransformersModel(wrapped, tokenizer=self.tokenizer, task="text-generation", device=device)
         self.flops = 0
-        for module in wrapped.modules():
-            if isinstance(module, torch.nn.Linear | Conv1D):
+        for module in module_of(self.model).modules():
+            if isinstance(module, torch.nn.Linear | Conv1D | half_storage.HalfLinear):
                 module.register_forward_hook(self._count)
-        self.model = TransformersModel(wrapped, tokenizer=self.tokenizer, task="text-generation", device=device)
 
     def _count(self, module: Any, _: Any, output: Any) -> None:
-        self.flops += 2 * module.weight.numel() * output.shape[:-1].numel()
+        self.flops += 2 * output.numel() * (module.nx if isinstance(module, Conv1D) else module.in_features)
 
 
 pair_of = lru_cache(1)(Pair)
@@ -109,12 +138,16 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def peak_rate(module: Any) -> float:
-    """FLOPs a second: the best of four large matrix products."""
-    sizes = (2000, 576, 1536) if module.device.type == "cpu" else (8192, 8192, 8192)
-    a, b, out = (
-        torch.rand(sizes[i], sizes[j], dtype=module.dtype, device=module.device) for i, j in ((0, 1), (2, 1), (0, 2))
-    )
-    return 2 * a.numel() * len(b) / min(timed(lambda: float(torch.mm(a, b.T, out=out)[0, 0]))[0] for _ in range(4))
+    """FLOPs a second of the fastest kernel: the best of three large matrix products by each."""
+    on_cpu = module.device.type == "cpu"
+    rows, inputs, outputs = (2000, 576, 1536) if on_cpu else (8192, 8192, 8192)
+    x, weight = (torch.rand(size, inputs, dtype=module.dtype, device=module.device) for size in (rows, outputs))
+
+    def seconds(kernel: Callable[..., torch.Tensor]) -> float:
+        return min(timed(lambda: float(kernel(x, weight, None)[0, 0]))[0] for _ in range(3))
+
+    kernels = [torch.nn.functional.linear, onednn_linear] if on_cpu else [torch.nn.functional.linear]
+    return 2 * rows * inputs * outputs / min(map(seconds, kernels))
 
 
 def choice_loop(pair: Pair, cube: Any, trials: list[TrialView], sample: int, seed: int) -> tuple[float, float]:
@@ -153,9 +186,20 @@ def report_loop(pair: Pair, cube: Any, trials: list[TrialView], sample: int, see
     return seconds / (2 * sample), float(np.nanmax(gaps))
 
 
-def one_round(row: Row, pair: Pair, seed: int) -> tuple[float, float, float, float, float]:
-    """The loop's and selfprobe's seconds a trial, selfprobe's share of the peak, the peak, and their gap."""
+class Round(NamedTuple):
+    loop: float
+    ours: float
+    default_kernel: float
+    """These three are seconds a trial. The last is selfprobe's with torch's default product, as the loop has."""
+    share: float
+    peak: float
+    gap: float
+
+
+def one_round(row: Row, pair: Pair, seed: int) -> Round:
     options: dict[str, Any] = row.options | {"model": pair.model, "seed": seed}
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        shared, _ = timed(lambda: selfprobe.run(**options))
     # A shared machine's speed drifts, so the peak is measured after every batch, off the clock.
     probes: list[tuple[float, float]] = []
     pair.flops = 0
@@ -163,10 +207,27 @@ def one_round(row: Row, pair: Pair, seed: int) -> tuple[float, float, float, flo
         lambda: selfprobe.run(progress=lambda *_: probes.append(timed(lambda: peak_rate(pair.plain))), **options)
     )
     seconds, peak = seconds - sum(spent for spent, _ in probes), statistics.mean(rate for _, rate in probes)
-    share = pair.flops / seconds / peak
+    share, trials = pair.flops / seconds / peak, int(cube.done.sum())
     loop = report_loop if "completion" in cube else choice_loop
     plain, gap = loop(pair, cube, list(selfprobe.trials(**options)), row.sample, seed)
-    return plain, seconds / int(cube.done.sum()), share, peak, gap
+    return Round(plain, seconds / trials, shared / trials, share, peak, gap)
+
+
+def line(row: Row, rounds: list[Round]) -> str:
+    middle = Round(*map(statistics.median, zip(*rounds, strict=True)))
+    ratios = sorted(one.loop / one.ours for one in rounds)
+    cells = [
+        row.title,
+        f"{middle.loop:.3g}",
+        f"{middle.ours:.3g}",
+        f"{statistics.median(ratios):.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})",
+        f"{row.goal:g}x",
+        f"{statistics.median(one.loop / one.default_kernel for one in rounds):.1f}x",
+        f"{statistics.median(one.default_kernel / one.ours for one in rounds):.2f}x",
+        f"{middle.share:.0%} of {middle.peak / 1e9:.0f} GFLOPs",
+        f"{max(one.gap for one in rounds):.0e}",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def profile(row: Row, pair: Pair) -> None:
@@ -190,10 +251,7 @@ def main() -> None:
         f"{asked.device}, {torch.get_num_threads()} threads, torch {torch.__version__}, median of {asked.rounds} rounds"
     )
     if not asked.profile:
-        print(
-            "| Work | Loop, s a trial | selfprobe | Faster by (range) | Target | Share of peak | Largest difference |"
-        )
-        print("|---|---|---|---|---|---|---|")
+        print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     for name in asked.only or (ROWS if asked.device == "cpu" else GPU_ROWS):
         row = (ROWS | GPU_ROWS)[name]
         pair = pair_of(row.model, asked.device)
@@ -203,14 +261,12 @@ def main() -> None:
             profile(row, pair)
             continue
         rounds = [one_round(row, pair, seed) for seed in range(asked.rounds)]
-        plain, ours, share, peak, _ = map(statistics.median, zip(*rounds, strict=True))
-        ratios, gap = sorted(one[0] / one[1] for one in rounds), max(one[-1] for one in rounds)
-        faster = f"{statistics.median(ratios):.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})"
-        figures = [f"{plain:.3g}", f"{ours:.3g}", faster, f"{row.target:g}x" if row.target else "-"]
-        print(
-            f"| {row.title} | {' | '.join(figures)} | {share:.0%} of {peak / 1e9:.0f} GFLOPs | {gap:.0e} |", flush=True
-        )
-        differ |= pair.plain.dtype == torch.float32 and not gap <= 1e-4
+        print(line(row, rounds), flush=True)
+        differ |= pair.plain.dtype == torch.float32 and not all(one.gap <= 1e-4 for one in rounds)
+    if asked.device == "cpu" and not (asked.only or asked.profile):
+        del pair
+        pair_of.cache_clear()
+        memory.table()
     if differ:
         raise SystemExit("The two sides differ by more than 1e-4.")
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _PEFT_SWITCHES = ("_disable_adapters", "_active_adapter", "merged_adapters", "scaling")
 SPELL_OFFLINE = "from nnsight.modeling.huggingface import _ID_CACHE\n_ID_CACHE[{0!r}] = {0!r}"
@@ -46,3 +49,19 @@ def slurm_parameters() -> set[str]:
     from submitit import SlurmExecutor
 
     return set(SlurmExecutor._valid_parameters())
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`torch.nn.functional.linear`, by oneDNN. torch's public way to it copies the input and the output."""
+    import torch
+
+    found: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return found
+
+
+def onednn_packed(weight: Tensor) -> Tensor:
+    """A copy of a linear layer's weight, in the order in which `onednn_linear` reads it."""
+    import torch
+
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)
+    return packed

@@ -174,9 +174,7 @@ class Calibration:
         key = source.label if source.label in models else next(same, source.label)
         if (entry := models.get(key)) is None:
             return key
-        now: dict[str, Any] = (
-            self.identity | {"commit": source.commit}
-        )
+        now: dict[str, Any] = self.identity | {"commit": source.commit}
         stored = dict.fromkeys([*self.identity, "commit"]) | entry
         if "inputs" in entry:  # files go by their contents
             now["settings"] = now["settings"] | {name: entry["settings"].get(name) for name in files_of(trials.plan)}

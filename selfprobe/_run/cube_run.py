@@ -14,11 +14,12 @@ from selfprobe._run.planning import recorder_of
 from selfprobe._run.records import as_arrays
 from selfprobe.analysis.scores import score
 from selfprobe.cube import storage
-from selfprobe.cube.combine import add_notes, note_failure, record_provenance
+from selfprobe.cube.combine import add_notes, note_failure, raise_noise_floor, record_provenance
 from selfprobe.cube.recorder import Recorder
 from selfprobe.cube.schema import attribute, set_attribute
 from selfprobe.design.request import Slot
 from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.noise_floor import NoiseFloor
 from selfprobe.engine.passes import Finished
 from selfprobe.engine.runner import Runner
 from selfprobe.errors import RunError
@@ -97,11 +98,13 @@ class CubeRun:
             for note in runner.notes:
                 log.warning("%s: %s", model, note)
             _find_directions(plan, runner, recorder)
+            self._floor = NoiseFloor(plan, runner)
             failed = self._sweep(plan, runner, recorder, alone=False)
             if failed:  # a NaN crosses a mask, so the other passes of its row get a second chance
                 failed = self._sweep(plan, runner, recorder, alone=True)
             if failed:
                 raise _not_finite(plan, failed)
+            raise_noise_floor(self.cube, model, self._floor.measure())
 
     def _sweep(self, plan: ModelPlan, runner: Runner, recorder: Recorder, alone: bool) -> list[Slot]:
         """Run what is pending, and return the slots whose logits were not finite."""
@@ -109,6 +112,8 @@ class CubeRun:
         with closing(runner.read(plan.chunks(recorder.pending), alone)) as batches:
             for finished in batches:
                 unsound = self._store(plan, recorder, finished)
+                if not alone:
+                    self._floor.note(finished)
                 if unsound and not failed and not alone:
                     log.warning("Some logits are not finite. The other trials will be finished first.")
                 failed += unsound

@@ -139,6 +139,12 @@ def add_notes(cube: xr.Dataset, model: str, notes: Sequence[str]) -> None:
     set_by_model(cube, "notes", model, list(dict.fromkeys([*by_model(cube, "notes").get(model, []), *notes])))
 
 
+def raise_noise_floor(cube: xr.Dataset, model: str, nats: float | None) -> None:
+    """Of the runs that filled a cube, the noisiest counts."""
+    if nats is not None:
+        set_by_model(cube, "noise_floor", model, max(nats, by_model(cube, "noise_floor").get(model, 0)))
+
+
 def _add_by_model(joined: xr.Dataset, known: dict[str, dict[str, str]], cube: xr.Dataset) -> None:
     """Corrections must agree even where the cubes have no trial in common, and so no prompt to compare."""
     for model in labels(cube, "model"):
@@ -147,6 +153,7 @@ def _add_by_model(joined: xr.Dataset, known: dict[str, dict[str, str]], cube: xr
             raise Disagreement(f"the {min(differing)[0]} of {model}, which selfprobe has since corrected")
         set_by_model(joined, "corrections", model, corrected)
         add_notes(joined, model, by_model(cube, "notes").get(model, []))
+        raise_noise_floor(joined, model, by_model(cube, "noise_floor").get(model))
 
 
 def record_provenance(cube: xr.Dataset, model: str, facts: Mapping[str, str]) -> None:

@@ -34,7 +34,7 @@ def folded(batch: Batch, size: int = 0) -> Batch:
     if starts.mean() < _WORTH_SKIPPING * depth:
         starts[:] = 0
     # A token's wasted attention grows with the row, and its share of the copied ancestors with depth / row.
-    size = min(len(tokens), size or 16 * max(2, math.isqrt(int(positions.max()) // 7)))
+    size = min(len(tokens), size or min(64, 16 * max(2, math.isqrt(int(positions.max()) // 7))))
     order = np.argsort(starts, kind="stable")
     place = np.argsort(order)
     rows = np.append(order, np.full(-len(order) % size, -1)).reshape(-1, size)

@@ -10,9 +10,11 @@ from typing import Any
 from selfprobe.compat import module_of
 from selfprobe.design import plugins
 from selfprobe.engine import proof
+from selfprobe.engine.attention import grouped_attention
 from selfprobe.engine.batches import batches_of, task_for
 from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.engine.passes import Chunk, Finished, Tag
+from selfprobe.engine.products import FastProducts
 from selfprobe.engine.traced.measure import measure
 from selfprobe.engine.traced.types import Proof, ProofTask, Readings, Task
 from selfprobe.engine.tree import LOGITS, Limits, passes_of
@@ -57,6 +59,7 @@ class LocalRunner:
         self._model = self._models.model(source, self._device, self._dtype, self._where.trust_remote_code)
         training = [module for module in module_of(self._model).modules() if module.training]
         module_of(self._model).eval()
+        self._products = FastProducts()
         try:
             with hardware.attention_for_any_shape():
                 self._prove()
@@ -65,7 +68,16 @@ class LocalRunner:
         finally:
             for module in training:
                 module.training = True
-            self._model, training = None, []
+            self._model, self._products, training = None, FastProducts(), []
+
+    @contextmanager
+    def _kernels(self) -> Iterator[None]:
+        """A protocol's own trace may change weights or read attention, so it gets the usual ones."""
+        if self._plan.request.protocol.trace or any(device.type != "cpu" for device in self._model.devices):
+            yield
+        else:
+            with self._products, grouped_attention():
+                yield
 
     def _prove(self) -> None:
         layout, longest, devices = self._source.layout, self._plan.longest, self._model.devices
@@ -86,7 +98,8 @@ class LocalRunner:
         key = digest(task["whole"]["tokens"], {way: batch["tokens"] for way, batch in task["ways"].items()})
         if key not in self._models.proofs:
             try:
-                self._models.proofs[key] = measure(self._model, task)
+                with self._kernels():
+                    self._models.proofs[key] = measure(self._model, task)
             except Exception as error:
                 if hardware.out_of_memory(error):
                     name = self._source.label
@@ -97,7 +110,8 @@ class LocalRunner:
 
     def call(self, function: Callable[..., Any], task: Any) -> Any:
         try:
-            return function(self._model, task)
+            with self._kernels():
+                return function(self._model, task)
         except Exception as error:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
@@ -109,7 +123,7 @@ class LocalRunner:
                 rows = batches.popleft()
                 passes = passes_of(rows)
                 try:
-                    readings = read(self._model, task_for(self._plan, rows, self._limits), self.facts["dtype"])
+                    readings = self._read(task_for(self._plan, rows, self._limits))
                 except Exception as error:
                     if not hardware.out_of_memory(error):
                         raise self._failure(error) from error
@@ -125,6 +139,10 @@ class LocalRunner:
                 log.warning("Out of memory; going on with at most %d trials a batch.", self._limits.passes)
                 rest = [one for batch in batches for one in passes_of(batch)]
                 batches = deque(batches_of(self._plan, passes + rest, self._limits))
+
+    def _read(self, task: Task) -> Readings:
+        with self._kernels():
+            return read(self._model, task, self.facts["dtype"])
 
     def _failure(self, error: Exception) -> Exception:
         if trace := self._plan.request.protocol.trace:

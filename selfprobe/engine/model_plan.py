@@ -21,6 +21,8 @@ from selfprobe.models.tokens import Prompt
 
 _CHUNK = 1024
 """Passes planned together: enough to find shared prefixes, and few enough to keep memory flat."""
+REPEATED = 16
+"""Passes that are run again for the noise floor."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,16 @@ class ModelPlan:
     def kinds(self) -> set[str]:
         """The names of the perturbations that the trials have."""
         return {kind for kind, _ in self.perturbations}
+
+    def has_noise_floor(self, dtype: str) -> bool:
+        """Reports have no log-odds, and a protocol's own trace has only one layout."""
+        return dtype in ("bfloat16", "float16") and not self.items.reports and self.request.protocol.trace is None
+
+    def pass_at(self, slot: Slot) -> Pass:
+        [arm] = [arm for arm in self.items.arms if (arm.condition, arm.point) == (slot.condition, slot.point)]
+        index, trial = divmod(slot.trial, self.items.size(arm))
+        layers = list(self.items.layers.values())[slot.layer]
+        return self.to_pass(arm, self.items.item(arm, index), trial, layers, self.request.strengths[slot.strength])
 
     def to_pass(self, arm: Arm, item: Item, trial: int, layers: tuple[int, ...], strength: float) -> Pass:
         """`trial` is the trial's place in its item."""

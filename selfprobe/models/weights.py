@@ -10,7 +10,7 @@ from torch import nn
 
 from selfprobe.compat import module_of
 from selfprobe.errors import InputError, RunError, first_line
-from selfprobe.models import adapters, hardware
+from selfprobe.models import adapters, half_storage, hardware
 from selfprobe.models.source import Source, attention, loader, task
 
 
@@ -31,10 +31,11 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
     kind = getattr(torch, dtype)
     placement = hardware.device_map(device, source.parameters * kind.itemsize)
     try:
+        stored = half_storage.stored_dtype(source) if (device, dtype) == ("cpu", "float32") else None
         module, report = loader(source.config).from_pretrained(
             source.place.name,
             revision=source.place.commit,
-            dtype=kind,
+            dtype=stored or kind,
             device_map=placement,
             attn_implementation=attention(source.config),
             trust_remote_code=trust_remote_code,
@@ -46,6 +47,8 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
                 f"{source.label} has no weights for {sorted(report['missing_keys'])[0]}, which would be left "
                 "random. Use a complete checkpoint of a causal language model."
             )
+        if stored:
+            half_storage.compute_in_float32(module, source, trust_remote_code)
         if source.resized:  # the adapter then overwrites every row
             module.resize_token_embeddings(source.layout["vocabulary"], mean_resizing=False)
         if source.adapter:
@@ -91,7 +94,7 @@ def notes(model: Any) -> list[str]:
     places = {str(place) for place in getattr(module, "hf_device_map", {}).values()}
     if len(places) > 1 and (offloaded := sorted(places & {"cpu", "disk"})):
         found.append(f"Its weights did not fit the GPUs, and some were offloaded to {' and '.join(offloaded)}.")
-    head = next(module.get_output_embeddings().parameters()).dtype
+    head = next((one.dtype for one in module.get_output_embeddings().parameters()), torch.float32)
     if head != torch.float32:
         kind = str(head).removeprefix("torch.")
         found.append(f"Its head computed in {kind}, not float32, so close options can tie.")

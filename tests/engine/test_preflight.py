@@ -74,7 +74,7 @@ def test_a_dtype_that_the_server_does_not_have(server, cli, listed):
 
 def test_a_dry_run_counts_in_the_servers_dtype(server, cli):
     def size(*more):
-        return json.loads(cli(*RUN, "--dry-run", "--json", *more)[1])[0]
+        return json.loads(cli(*RUN, "--trials", 400, "--dry-run", "--json", *more)[1])[0]
 
     usual, asked = size(), size("--dtype", "float32")
     server.deployments = [PINNED | {"repo_id": NAME, "dtype": "float32"}]

@@ -12,11 +12,12 @@ from selfprobe.analysis.intervals import korn_graubard, t_interval
 from selfprobe.analysis.readouts import VARIABLES, picks
 from selfprobe.analysis.scorers.base import Doubt, Scorer, Tables
 from selfprobe.analysis.scorers.dissociation import wrong_cubes
-from selfprobe.cube.schema import SCORES, attribute, blank
+from selfprobe.cube.schema import SCORES, attribute, blank, by_model
 
 _ONE_ANSWER = 0.95
 _TIES = 0.05
 _FEW_CLUSTERS = 5
+_CLEAR_OF_NOISE = 2
 
 
 class ForcedChoice(Scorer):
@@ -80,6 +81,12 @@ class ForcedChoice(Scorer):
     def doubts(self, cell: Cell, row: Row) -> Iterator[Doubt]:
         yield from super().doubts(cell, row)
         yield from _doubts_about_answers(cell, row)
+        floor = by_model(cell.cube, "noise_floor").get(cell.setting("model"), 0)
+        if any(cell.edits.values()) and abs(row["effect"]) < _CLEAR_OF_NOISE * floor:
+            yield Doubt(
+                "`effect` is not clear of half precision's rounding. Check it with --dtype float32",
+                f"{row['effect']:+.2g} nats, where another batch layout moves a trial by {floor:.2g}",
+            )
         first = cell.every_trial("first_layer")
         in_last_layer = first == cell.every_trial("n_layers") - 1 and first > 0
         if in_last_layer and (cell["span_perturbation"] != "").any() and not self.edits_whole_prompt(cell):

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from selfprobe.engine import proof
+from selfprobe.engine.batches import batches_of
 from selfprobe.engine.directions import sentences_of
-from selfprobe.engine.model_plan import ModelPlan
+from selfprobe.engine.model_plan import REPEATED, ModelPlan
 from selfprobe.engine.ndif import sizes
 from selfprobe.engine.ndif.client import Server
 from selfprobe.engine.ndif.traffic import Meter
-from selfprobe.engine.tree import Row
+from selfprobe.engine.tree import Row, passes_of
 
 USUAL_DTYPE = "bfloat16"
 _PATIENCE = 5.0
@@ -33,6 +34,8 @@ class Estimate:
         self.socket_bytes = meter.bytes
         self.jobs = 2 if measured else 1
         self._room = 0
+        self._to_repeat = REPEATED if plan.has_noise_floor(self.dtype) else 0
+        self.jobs += bool(self._to_repeat)
 
     def add(self, rows: Sequence[Row]) -> None:
         if self._room <= 0:
@@ -40,6 +43,10 @@ class Estimate:
         traffic = sizes.socket_bytes(self._plan, rows, self.limits, self.dtype)
         self._room -= sizes.load(self._plan, rows, traffic)
         self.socket_bytes += traffic
+        repeated, alone = passes_of(rows)[: self._to_repeat], self.limits.alone()
+        self._to_repeat -= len(repeated)
+        for again in batches_of(self._plan, repeated, alone):
+            self.socket_bytes += sizes.socket_bytes(self._plan, again, alone, self.dtype)
 
 
 def _dtype(plan: ModelPlan) -> str:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 MATCH_STEPS = 8
 _MATCH_REACH = 6.0
 """The natural log of the largest factor by which matching may scale a direction."""
+_SAFE_GAP = 60.0
+"""Below this gap in log-probability, its exponential does not overflow, and what underflows does not count."""
 
 
 def read(model: Model, batch: Batch, dtype: str) -> Readings:
@@ -107,7 +109,10 @@ def impacts(batch: Batch, clean: Tensor, edited: Tensor) -> Tensor:
     """[passes]: the mean KL(clean || edited) in nats over each pass's `after`."""
     # Each term of this form is small and positive, so a tiny divergence is not lost to cancellation.
     gap = edited - clean
-    terms = torch.where(gap < 1, clean.exp() * (gap.expm1() - gap), edited.exp() - clean.exp() * (1 + gap))
+    if gap.max() < _SAFE_GAP:
+        terms = gap.expm1().sub_(gap).mul_(clean.exp())
+    else:
+        terms = torch.where(gap < 1, clean.exp() * (gap.expm1() - gap), edited.exp() - clean.exp() * (1 + gap))
     divergence = terms.sum(-1).cpu()
     return torch.stack([divergence[picks].sum() / max(len(picks), 1) for picks in batch["after"]])
 

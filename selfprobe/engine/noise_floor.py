@@ -1,0 +1,45 @@
+"""How far rounding alone moves the log-odds of a run in half precision.
+
+A few of its passes are run again, each in a row of its own. In exact arithmetic that would change nothing.
+"""
+
+import heapq
+from collections.abc import Iterable
+from contextlib import closing
+
+import numpy as np
+
+from selfprobe.design.request import Slot
+from selfprobe.engine.model_plan import REPEATED, ModelPlan
+from selfprobe.engine.passes import Finished
+from selfprobe.engine.runner import Runner
+
+
+class NoiseFloor:
+    def __init__(self, plan: ModelPlan, runner: Runner) -> None:
+        self._plan, self._runner = plan, runner
+        self._sample: dict[Slot, np.ndarray] = {}
+
+    def note(self, finished: Finished[Slot]) -> None:
+        """Keep a sample of the passes so far. Slots are ranked by a hash, so that any cell can be in it."""
+        if not self._plan.has_noise_floor(self._runner.facts["dtype"]):
+            return
+        every = self._sample | dict(_sound(finished))
+        self._sample = {slot: every[slot] for slot in heapq.nsmallest(REPEATED, every, key=hash)}
+
+    def measure(self) -> float | None:
+        """The root mean square of the change in the log-odds between two options, in nats."""
+        if not self._sample:
+            return None
+        chunk = {self._plan.pass_at(slot): [slot] for slot in self._sample}
+        squares = []
+        with closing(self._runner.read([chunk], alone=True)) as batches:
+            for finished in batches:
+                squares += [2 * np.var(again - self._sample[slot], ddof=1) for slot, again in _sound(finished)]
+        return float(np.sqrt(np.mean(squares))) if squares else None
+
+
+def _sound(finished: Finished[Slot]) -> Iterable[tuple[Slot, np.ndarray]]:
+    """A slot of each pass whose logits were finite, and its options' log-probabilities without padding."""
+    readings = zip(finished.tags, finished.readings["finite"], finished.readings["logprob"].numpy(), strict=True)
+    return [(slots[0], logprob[~np.isnan(logprob)]) for slots, finite, logprob in readings if finite and slots]
