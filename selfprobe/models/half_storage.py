@@ -77,7 +77,7 @@ class HalfLinear(_Stored):
         return output if self.bias is None else output + self.bias
 
     def _pieces(self) -> tuple[Tensor, ...]:
-        return self.stored.split(len(self._scratch) // self.in_features)
+        return tuple(self.stored.split(len(self._scratch) // self.in_features))
 
     def _widened(self, some: Tensor) -> Tensor:
         if torch.is_grad_enabled():  # a backward pass would find other weights in the scratch
