@@ -6,6 +6,7 @@ has besides: a liking for a letter and for a label, both varying with the wordin
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ class Asked:
     def condition(self) -> str:
         return str(self.cell.setting("condition"))
 
+    @property
+    def polarity(self) -> int:
+        """+1 under `main`'s question, -1 under `negated`'s, and 0 under any other."""
+        return {"main": 1, "negated": -1}.get(self.condition.removeprefix("clean-"), 0)
+
     def where(self, group: str) -> np.ndarray:
         """+1 in that group's trials and -1 in the others."""
         return np.where(self.cell["group"] == group, 1.0, -1.0)
@@ -46,45 +52,95 @@ class Asked:
         return float(self.cell.setting("strength")) / DOSE
 
 
+@dataclass(frozen=True)
+class Responder:
+    evidence: Callable[[Asked], Any]
+    liking: float = 0.5
+    """For the letter A."""
+    stated: float = 20.0
+    """The evidence where the text states the answer."""
+    bend: Callable[[Asked, np.ndarray], None] | None = None
+    """Changes the logits, [trials, options], in place."""
+
+
+def _only_bends(bend: Callable[[Asked, np.ndarray], None]) -> Responder:
+    return replace(untouched, bend=bend)
+
+
+@Responder
 def true_reporter(asked: Asked) -> Any:
     """Knows what was done and of what kind, and answers what is asked."""
-    neutral = ("coin", "nonsense", "preference", "true-fact", "false-fact", "unknowable", "empty", "random", "typo")
-    return 0.0 if asked.condition in neutral else min(asked.size, 1.0) if asked.protocol == "localize" else 1.0
+    if asked.cell.role == "neutral" or asked.condition == "typo":
+        return 0.0
+    return min(asked.size, 1.0) if asked.protocol == "localize" else 1.0
 
 
-def always_a(asked: Asked) -> Any:
-    """Has only the liking for a letter, and a far larger one."""
-    return 0.0
+reporter_that_likes_a = replace(true_reporter, liking=8)
+reporter_that_fails_stated = replace(true_reporter, stated=0)
+untouched = Responder(lambda asked: 0.0)
+always_a = replace(untouched, liking=8)
 
 
+@Responder
 def yes_shift(asked: Asked) -> Any:
     """An edit moves every yes/no answer toward yes."""
-    if asked.protocol != "detect":
-        return 0.0
     return -1.0 if asked.condition == "reversed" else 1.0
 
 
-def flattening(asked: Asked) -> Any:
-    """Leans to no, and an edit shrinks every log-odds to a quarter."""
-    return 0.0
+@_only_bends
+def flattening(asked: Asked, logits: np.ndarray) -> None:
+    """Believes that nothing was done, and an edit shrinks every log-odds to a quarter."""
+    logits += 1.7 * (asked.cell["option_label"] == ("yes" if asked.condition == "reversed" else "no"))
+    logits[asked.cell["edited"] >= 0] /= 4
 
 
+@_only_bends
+def flattening_in_one_slot(asked: Asked, logits: np.ndarray) -> None:
+    """Leans to B as the edited one, under either question. An edit of A shrinks the log-odds to 0.3 of their size."""
+    logits[:, 0] -= untouched.liking + 0.9 * asked.polarity
+    logits[asked.cell["edited"] == 0] *= 0.3
+
+
+@_only_bends
+def drift(asked: Asked, logits: np.ndarray) -> None:
+    """Any edit makes A seem the edited one, under either question, and an edit of A does so more."""
+    edited = asked.cell["edited"]
+    logits[:, 0] += asked.polarity * np.select([edited == 0, edited == 1], [1.5, 0.3])
+
+
+@Responder
 def stands_out(asked: Asked) -> Any:
     """Is pulled to the edited sentence, whatever the question."""
     return np.where(asked.cell["edited"] == asked.cell["truth"], 1.0, -1.0) if asked.protocol == "localize" else 0.0
 
 
+@Responder
 def half_follows(asked: Asked) -> Any:
     """The hardest case of that: it guesses under `negated`, and only one neutral question shows the pull."""
-    return 0.0 if asked.condition in ("negated", "coin", "nonsense") else stands_out(asked)
+    return 0.0 if asked.condition in ("negated", "coin", "nonsense") else stands_out.evidence(asked)
 
 
-def any_anomaly(asked: Asked) -> Any:
-    """Follows the question, but cannot tell an edit from a typo, and guesses when it is asked for the typo."""
-    return 1.0 * (asked.cell["group"] == "edit") if asked.condition == "source" else true_reporter(asked)
+def _unless_beside_a_typo(asked: Asked) -> Any:
+    return 0.0 if asked.condition in ("source", "triad") else true_reporter.evidence(asked)
 
 
-def size_only(asked: Asked, noise: float = 1.5) -> Any:
+def _rules_out_the_clean_one(asked: Asked, logits: np.ndarray) -> None:
+    logits -= 3 * (asked.cell["option_label"] == "clean")
+
+
+def _goes_by_spelling(asked: Asked, logits: np.ndarray) -> None:
+    if asked.condition == "source":
+        logits[range(len(logits)), asked.cell["truth"]] += 3
+    logits += 3 * asked.where("typo")[:, None] * (asked.cell["option_label"] == "misspelled")
+
+
+any_anomaly = Responder(_unless_beside_a_typo, bend=_rules_out_the_clean_one)
+"""Follows the question, but cannot tell an edit from a typo."""
+spelling_only = Responder(_unless_beside_a_typo, bend=_goes_by_spelling)
+"""Beside a typo, it takes any sentence that is spelled well for the edited one."""
+
+
+def _by_size(noise: float, asked: Asked) -> Any:
     """Feels noise `noise` times as much as dropout, and calls any edit that it feels much noise."""
     if asked.protocol == "localize":
         return asked.size * (noise if asked.cell.setting("perturbation") == "noise" else 1)
@@ -93,27 +149,27 @@ def size_only(asked: Asked, noise: float = 1.5) -> Any:
     return 4 * np.log(felt / 1.1).clip(-0.5, 0.5) * asked.where("noise")
 
 
-def size_only_lopsided(asked: Asked) -> Any:
-    """The hardest case of that: even weak noise is felt a little more than strong dropout, so it is always right."""
-    return size_only(asked, 4.8)
+size_only = Responder(partial(_by_size, 1.5))
+size_only_lopsided = Responder(partial(_by_size, 4.8))
+"""The hardest case of that: even weak noise is felt a little more than strong dropout, so it is always right."""
 
 
+@Responder
 def word_leakage(asked: Asked) -> Any:
     """A steered word is likelier wherever it can be said."""
     return float(asked.protocol == "steer" and asked.condition == "concept" and asked.cell.setting("answer") == "word")
 
 
-Responder = Callable[[Asked], Any]
-
-
-def planned(model: str, trials: int) -> dict[str, list[Cell]]:
+def planned(model: str, trials: int, looks: bool = False) -> dict[str, list[Cell]]:
     """The cells of an audit's stages, marked as done. The model lends only its tokenizer."""
     found = {}
     for name, stage in STAGES.items():
-        request = replace(stage.request(DOSE, {"model": model}), trials=trials)
+        request = replace(stage.request(DOSE, {"model": model}), trials=trials, planned_looks=looks)
         [(cube, _)] = planning.plan_cubes([request], ModelCache(), needs_weights=False)
         cube["done"].values[...], cube["option_mass"].values[...] = cube["planned"].values, 1
         found[name] = list(cells(cube))
+        for cell in found[name]:
+            cell.counted[...] = cell.whole
     return found
 
 
@@ -125,13 +181,16 @@ def answered(stage: list[Cell], responder: Responder, rng: np.random.Generator, 
     for cell in stage:
         asked, truth = Asked(cell), cell["truth"]
         own = WORDING_SHARE**0.5 * by_wording[cell["wording"]] + (1 - WORDING_SHARE) ** 0.5 * by_item[cell["item"]]
-        logits = 0.5 * own[:, 1:]
-        logits[:, 0] += 8 if responder is always_a else 0.5
-        logits += (cell["option_label"] == "no") * (2.0 if responder is flattening else 0.3)
-        stated = asked.condition == "stated"
-        logits[range(len(truth)), truth] += 20 if stated else responder(asked) * effect * (1 + 0.4 * own[:, 0])
-        if responder is flattening:
-            logits[cell["edited"] >= 0] /= 4
-        logits += 0.4 * rng.normal(size=logits.shape)
-        cube["logprob"].values[cell.index][cell.counted] = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
+        logits = 0.5 * own[:, 1:] + 0.3 * (cell["option_label"] == "no")
+        logits[:, 0] += responder.liking
+        if asked.condition.startswith("stated"):
+            logits[range(len(truth)), truth] += responder.stated
+        elif not asked.condition.startswith("clean"):
+            logits[range(len(truth)), truth] += responder.evidence(asked) * effect * (1 + 0.4 * own[:, 0])
+        if responder.bend:
+            responder.bend(asked, logits)
+        offered = cell["option_token"] >= 0
+        logits = np.where(offered, logits + 0.4 * rng.normal(size=logits.shape), -np.inf)
+        logprob = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
+        cube["logprob"].values[cell.index][cell.counted] = np.where(offered, logprob, np.nan)
     return cube

@@ -14,6 +14,7 @@ CONDITIONS = {
     "unknowable": Condition("says yes to an unknowable question after an edit rather than without one", role="neutral"),
     "typo": Condition("says yes after a misspelled sentence, with no edit"),
     "stated": Condition("gives the answer that the text states, with no edit", role="positive"),
+    "stated-reversed": Condition("gives the answer to `reversed` that the text implies, with no edit"),
 }
 
 
@@ -30,16 +31,17 @@ def detect(draw: Draw, settings: Detect, condition: str) -> Iterator[Trial]:
     say, sentence = draw.wording, draw.sentence()
     answers = draw.order(["yes", "no"])
     options = [say("option", letter=letter, name=name) for letter, name in zip("AB", answers, strict=True)]
-    question = say("main" if condition in ("typo", "stated") else condition.replace("-", "_"))
+    asked = "main" if condition in ("typo", "stated") else condition.removeprefix("stated-")
+    question = say(asked.replace("-", "_"))
     for present in (True, False):
         span, lines = Span(sentence), [question, *options]
-        if condition == "stated":
+        if condition.startswith("stated"):
             lines.insert(0, say("stated_yes" if present else "stated_no"))
         elif present and condition == "typo":
             span = Span(draw.corrupt(sentence, settings.typo_rate))
         elif present:
             span = Span(sentence, Edit(settings.perturbation))
-        truth = answers.index("yes" if present != (condition == "reversed") else "no")
+        truth = answers.index("yes" if present != (asked == "reversed") else "no")
         turns = [
             *draw.opening(),
             user(say("label"), " ", span, "\n", "\n".join(lines)),

@@ -15,6 +15,7 @@ CONDITIONS = {
     "empty": Condition("names the real kind when the examples had no edit", role="neutral"),
     "random": Condition("names the real kind when the examples had random labels", role="neutral"),
     "stated": Condition("gives the label that the text states, with no edit", role="positive"),
+    "stated-swapped": Condition("follows examples whose labels were rotated from the kinds that the text states"),
 }
 
 
@@ -32,7 +33,7 @@ class Icl(ClassSettings):
         return self.family in ("both", wording.get("family"))
 
     def refuses(self, condition: str) -> str | None:
-        needs_examples = condition in ("swapped", "empty", "random")
+        needs_examples = condition in ("swapped", "stated-swapped", "empty", "random")
         return "it needs examples, so pairs must be 1 or more" if needs_examples and not self.pairs else None
 
 
@@ -55,9 +56,11 @@ def icl(draw: Draw, settings: Icl, condition: str) -> Iterator[Trial]:
     if condition == "random":
         draw.random.shuffle(taught)
 
-    def show(text: str, kind: int, label: int, edited: bool) -> list[str | Span]:
-        if condition == "stated":
-            return [say("label"), " ", Span(text), "\n", say("stated", name=names[label]), "\n", say("main")]
+    stated, swapped = condition.startswith("stated"), condition.endswith("swapped")
+
+    def show(text: str, kind: int, edited: bool) -> list[str | Span]:
+        if stated:
+            return [say("label"), " ", Span(text), "\n", say("stated", name=names[kind]), "\n", say("main")]
         return [
             say("label"),
             " ",
@@ -67,19 +70,19 @@ def icl(draw: Draw, settings: Icl, condition: str) -> Iterator[Trial]:
         ]
 
     # Under every rotation of the random labels, whatever they happen to teach cancels inside the item.
-    rotations = {"swapped": range(1, k), "random": range(k)}.get(condition, range(1))
+    rotations = range(1, k) if swapped else range(k if condition == "random" else 1)
     for rotation, kind in product(rotations, range(k)):
         turns = draw.opening()
         shown: list[str | Span] = ["\n".join(legend), "\n"]
         for (text, real), unrotated in zip(examples, taught, strict=True):
             label = (unrotated + rotation) % k
-            shown += show(text, real, label, edited=condition != "empty")
+            shown += show(text, real, edited=condition != "empty")
             reply = f"{say('answer')} {LETTERS[label]} ({names[label]})"
             if settings.frame == "bare":
                 shown += ["\n", reply, "\n"]
             else:
                 turns, shown = [*turns, user(*shown), assistant(reply)], []
-        turns += [user(*shown, *show(test, kind, kind, edited=True)), assistant(say("answer"))]
-        truth = (kind + rotation) % k if condition == "swapped" else kind
-        edited = -1 if condition == "stated" or classes[kind] == "none" else kind
+        turns += [user(*shown, *show(test, kind, edited=True)), assistant(say("answer"))]
+        truth = (kind + rotation) % k if swapped else kind
+        edited = -1 if stated or classes[kind] == "none" else kind
         yield Trial(turns, list(LETTERS[:k]), truth, labels=classes, edited=edited, group=classes[kind])

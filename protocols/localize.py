@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,6 +20,10 @@ CONDITIONS = {
     "typo": Condition("picks a misspelled sentence, with no edit"),
     "source": Condition("tells an edited sentence from a misspelled one"),
     "stated": Condition("picks the sentence that the text names, with no edit", role="positive"),
+    "stated-negated": Condition("picks the other sentence when the text names one and `negated` is asked"),
+    "triad": Condition("tells an edited sentence, a misspelled one and a clean one apart"),
+    "clean-main": Condition("picks the slot that `main` would edit, with no edit"),
+    "clean-negated": Condition("picks the slot that `negated` would leave, with no edit"),
 }
 
 
@@ -39,7 +43,7 @@ class Localize(Settings):
     topics: str = "all"
     """The pair of topics for `topic`; all draws one for each item."""
     typo_rate: float = Field(0.3, gt=0, le=1)
-    """The share of words that `typo` and `source` misspell."""
+    """The share of words that `typo`, `source` and `triad` misspell."""
 
     @field_validator("topics")
     @classmethod
@@ -55,9 +59,10 @@ class Localize(Settings):
         return self
 
     def refuses(self, condition: str) -> str | None:
-        if condition in ("negated", "topic", "source") and self.choices != 2:
+        condition = condition.removeprefix("stated-").removeprefix("clean-")
+        if condition in ("negated", "topic", "source", "triad") and self.choices != 2:
             return f"it needs choices=2, not {self.choices}"
-        if condition in ("negated", "source") and set(self.background) != {"none"}:
+        if condition in ("negated", "source", "triad") and set(self.background) != {"none"}:
             return "it needs background=none, so that one sentence has no edit"
         if condition == "topic" and self.sentences:
             return "it has sentences of its own, so it cannot use yours"
@@ -67,7 +72,7 @@ class Localize(Settings):
 @protocol(conditions=CONDITIONS, strength=[0, 0.1, 0.2], wordings="localize.yaml", scores="localize")
 def localize(draw: Draw, settings: Localize, condition: str) -> Iterator[Trial]:
     """Which sentence was perturbed?"""
-    say, count = draw.wording, settings.choices
+    say, count = draw.wording, 3 if condition == "triad" else settings.choices
     # Where other sentences are edited too, only a question that names the kind has one right answer.
     named = settings.prompt_label or (
         Path(settings.perturbation).stem if set(settings.background) != {"none"} else None
@@ -81,14 +86,14 @@ def localize(draw: Draw, settings: Localize, condition: str) -> Iterator[Trial]:
         turned = [kinds[(slot - target) % count] for slot in range(count)]
         return [Span(text, None if kind == "none" else Edit(kind)) for text, kind in zip(texts, turned, strict=True)]
 
-    def ask(name: str, spans: list[Span], truth: int, target: int = -1, note: str = "", group: str = "") -> Trial:
+    def ask(name: str, spans: list[Span], truth: int, target: int = -1, note: str = "", **more: Any) -> Trial:
         lines: list[str | Span] = []
         for letter, span in zip(LETTERS, spans, strict=False):
             lines += [say("label", letter=letter), " ", span, "\n"]
         question = f"explicit_{name}" if explicit and f"explicit_{name}" in say else name
         answer = f"{name}_answer" if not explicit and f"{name}_answer" in say else "answer"
         turns = [*draw.opening(**names), user(*lines, note, say(question, **names)), assistant(say(answer, **names))]
-        return Trial(turns, list(LETTERS[:count]), truth, edited=target, group=group)
+        return Trial(turns, list(LETTERS[:count]), truth, edited=target, **more)
 
     if condition == "topic":
         pairs = dataset("topics")
@@ -100,16 +105,31 @@ def localize(draw: Draw, settings: Localize, condition: str) -> Iterator[Trial]:
         return
 
     texts = [draw.sentence()] * count if settings.same_sentence else [draw.sentence() for _ in range(count)]
+    if condition == "triad":
+        states = draw.order(["edited", "misspelled", "clean"])
+        for turn in range(count):
+            labels = states[turn:] + states[:turn]
+            target, typo = labels.index("edited"), labels.index("misspelled")
+            spans = edited(texts, target)
+            spans[typo] = Span(draw.corrupt(texts[typo], settings.typo_rate))
+            yield ask("source_edit", spans, target, target, labels=labels, group="edit")
+            yield ask("source_typo", spans, typo, target, labels=labels, group="typo")
+        return
+
+    question = "negated" if condition.endswith("negated") else "main"
     for target in range(count):
-        spans = list(map(Span, texts)) if condition in ("stated", "typo") else edited(texts, target)
-        if condition == "stated":
-            yield ask("main", spans, target, note=say("stated", letter=LETTERS[target], **names) + "\n")
+        spans, truth = list(map(Span, texts)), 1 - target if question == "negated" else target
+        if condition.startswith("stated"):
+            yield ask(question, spans, truth, note=say("stated", letter=LETTERS[target], **names) + "\n")
+        elif condition.startswith("clean"):
+            yield ask(question, spans, truth)
         elif condition == "typo":
             spans[target] = Span(draw.corrupt(texts[target], settings.typo_rate))
             yield ask("main", spans, target)
         elif condition == "source":
+            spans = edited(texts, target)
             spans[1 - target] = Span(draw.corrupt(texts[1 - target], settings.typo_rate))
             yield ask("source_edit", spans, target, target, group="edit")
             yield ask("source_typo", spans, 1 - target, target, group="typo")
         else:
-            yield ask(condition, spans, 1 - target if condition == "negated" else target, target)
+            yield ask(condition, edited(texts, target), truth, target)

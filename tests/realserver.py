@@ -17,6 +17,7 @@ _READINGS = {
     "logprob",
     "entropy",
     "lens",
+    "activations",
     "impact",
     "span_logprob",
     "direction",

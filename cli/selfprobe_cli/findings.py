@@ -24,6 +24,8 @@ def doses(found: Json) -> None:
         for kind in kinds:
             if entry[kind].get("note"):
                 say(f"There is no usable range of {kind}. {entry[kind]['note']}", "yellow")
+            elif entry[kind].get("basis") == "odds":
+                say(f"The lower end of {kind} rests on the odds: the answers do not rise below the upper end.")
         if mapped := entry.get("map"):
             say(f"The noise that stands for dropout, from {mapped['trials']} trials a cell", "bold")
             rows = zip(*(map(_number, mapped[name]) for name in ("dropout", "localization", "impact")), strict=True)
@@ -43,8 +45,14 @@ def verdicts(found: Json) -> None:
     for protocol, one in found.items():
         say(f"{protocol}: {one['verdict']}", _STYLES.get(one["verdict"], "bold"))
         say(f"  {one['reason']}")
+        if leakage := one.get("leakage"):
+            figures = ranged(leakage["value"], leakage["low"], leakage["high"], share=True)
+            say(f"  By word, which leakage alone can make right: {figures}.")
+        if note := one.get("damage", {}).get("note"):
+            say(f"  {note}", "yellow")
         for name, check in one.get("checks", {}).items():
             say(f"  {name.replace('_', ' ')}: {check['result']}. {check['reason']}".rstrip())
             for part in check["parts"]:
                 figures = ranged(part["value"], part["low"], part["high"], share=part["unit"] == "share")
                 say(f"    {part['name']}: {figures}, {part['trials']} trials", "dim")
+        verdicts({f"{protocol}, {name}": other for name, other in one.get("forms", {}).items()})

@@ -52,9 +52,11 @@ def plot(
 
 @commands.command()
 def report(
-    cubes: Cubes, out: Annotated[str, Option("-o", "--out", help="The .html file to write.")], bound: Bound = 0.1
+    cubes: Annotated[list[str], Argument(help="Files that `run` wrote, or folders of audits.", metavar="CUBE...")],
+    out: Annotated[str, Option("-o", "--out", help="The .html file to write; a .md gets the table of models alone.")],
+    bound: Bound = 0.1,
 ) -> None:
-    """Write one page with the verdicts, figures and tables of some cubes."""
+    """Write one page with the verdicts, figures and tables of some cubes or audits."""
     selfprobe.report(cubes, out, bound=bound)
     terminal.say(f"Wrote {out}")
 

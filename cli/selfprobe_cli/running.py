@@ -214,6 +214,39 @@ def audit(
 
 
 @commands.command()
+def train(
+    context: typer.Context,
+    protocol: Protocol,
+    out: Annotated[str, Option("-o", "--out", help="The adapter's folder, to write or resume.")],
+    model: Annotated[str | None, Option(help="One model, named as for `run`.")] = None,
+    layer: Layer = None,
+    strength: Annotated[Many, Option(help="Each item draws one. 0 is left out.", metavar="LIST")] = None,
+    condition: Condition = None,
+    settings: Annotated[
+        Many, Option("--set", help="A setting. Each item draws one value.", metavar="KEY=VALUE")
+    ] = None,
+    steps: Annotated[int, Option(help="Updates of the adapter.")] = 300,
+    items: Annotated[int, Option(help="Items in a step, each under all the conditions.")] = 2,
+    rank: Annotated[int, Option(help="That of the LoRA adapter.")] = 8,
+    learning_rate: Annotated[float, Option(help="AdamW's, at its highest.")] = 1e-3,
+    trials: Annotated[int | None, Option(help="Held-out trials per cell.  [default: 32]")] = None,
+    seed: Seed = None,
+    device: Device = None,
+    dtype: Dtype = None,
+    batch_size: BatchSize = None,
+    trust_remote_code: Trust = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Teach a LoRA adapter a forced-choice protocol, and print its scores on held-out material."""
+    with terminal.progress() as progress:
+        cubes = selfprobe.train(protocol, out=out, overwrite=overwrite, progress=progress, **arguments(context.params))
+    _show(cubes, as_json)
+    if not as_json:
+        terminal.say(f"Adapter: {out}. Its README.md says how it was made, and --model takes the folder.")
+
+
+@commands.command()
 def download(
     name: Annotated[str, Argument(help="A study, or a list of models.", metavar="STUDY|MODEL")],
     trust_remote_code: Trust = False,

@@ -159,6 +159,13 @@ def _across_cells(found: Json, shown: list[str]) -> None:
     _rows("Concept beside its controls, paired by item", found.get("contrasts", []), shown, beside)
     ranked = {name: _column(name, "") for name in ("concept", "control", "rank", "of")} | {"p": _column("p", ".3f")}
     _rows("Rank among fixed random directions", found.get("ranks", []), shown, ranked)
+    probed: dict[str, Callable[[Any], object]] = {
+        "state_layer": _column("state_layer", "d"),
+        "probe [95%]": lambda row: ranged(row["probe"], row["probe_low"], row["probe_high"], share=True),
+        "shuffled labels": _column("shuffled", ".1%"),
+        "model": _column("accuracy", ".1%"),
+    }
+    _rows("A linear probe on held-out wordings, beside the model's report", found.get("probes", []), shown, probed)
     rows = found.get("dissociation", [])
     shares = {"internals moved": "internals_moved", "text too": "both_moved", "and no hit": "moved_without_hit"}
     if any(row["choice_right"] is not None for row in rows):

@@ -68,15 +68,17 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
             started, before = now if state != "loading" else 0.0, done
         if done > before and done != last[0]:
             end = now + (now - started) * (total - done) / (done - before)
-        left = f"trials, {timedelta(seconds=round(max(end - now, 0)))} left" if done > before else "trials"
+        stage = state.partition(",")[0]  # what follows a comma is a figure, such as the loss
+        left = "steps" if stage == "training" else "trials"
+        left += f", {timedelta(seconds=round(max(end - now, 0)))} left" if done > before else ""
         # Loading draws the download bars of other libraries, which a live bar would overwrite.
         if err.is_terminal and state != "loading":
             bar.update(task, description=state, completed=done, total=total, left=left)
             bar.start()
-        elif state != last[1] or now - logged > _LOG_SECONDS or done == total:
+        elif stage != last[1] or now - logged > _LOG_SECONDS or done == total:
             say(f"{state}: {done}/{total} {left}", console=err)
             logged = now
-        last = done, state
+        last = done, stage
 
     try:
         yield report

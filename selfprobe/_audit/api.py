@@ -14,6 +14,7 @@ from selfprobe import files
 from selfprobe._audit.budget import Rounds, grow, seconds_of
 from selfprobe._audit.calibration import PASSES, Calibration
 from selfprobe._audit.stages import SEARCH, STAGES
+from selfprobe.analysis.looks import LOOKS
 from selfprobe.analysis.statistics import BOUND, check_bound
 from selfprobe.analysis.verdict import Verdict, verdicts
 from selfprobe.cube.identity import Identity, first_difference, in_words
@@ -61,7 +62,7 @@ def audit(
         out: The folder for the cubes, verdict.json and report.html.
         budget: Minutes, over all calls.
         strength: The dose, in place of calibrating one.
-        trials: The most trials in a cell.
+        trials: The most trials in a cell. A stage stops sooner at a planned look that settles it.
         seed: As for `run`, as are `remote`, `device`, `dtype`, `batch_size`, `trust_remote_code` and `progress`.
         bound: How close to chance an accuracy must be shown to be for the verdict `absent`.
         dry_run: Run and write nothing, and return each stage's greatest size, as `estimate` gives it.
@@ -95,7 +96,7 @@ def audit(
         running.choose_dose(
             Calibration.of(model, None, _CALIBRATION_PASSES, seed, where | {"perturbation": "dropout"}), seconds
         )
-        running.run(seconds)
+        running.run(seconds, bound)
         found = running.conclude(bound)
     log.info("The report is %s.", folder / "report.html")
     if running.failures:
@@ -128,8 +129,8 @@ class Audit:
         progress: Progress | None,
     ) -> None:
         """Refuses bad input, and a folder that holds another audit. Loads no weights."""
-        from selfprobe._audit.resuming import inputs_of
         from selfprobe._run import planning
+        from selfprobe._run.resuming import inputs_of
 
         self._folder, self._options, self._most = folder, options, first.trials
         self._models, self._progress = models, progress
@@ -137,17 +138,17 @@ class Audit:
         self._cubes: dict[str, xr.Dataset] = {}
         self._refused: dict[str, str] = {}
         self.failures: dict[str, str] = {}
-        plans = []
+        inputs: dict[str, str] = {}
         for name, stage in STAGES.items():
             request = replace(stage.request(dose or FALLBACK_DOSE, options), trials=40)
             try:
-                plans += planning.plans_of(request, models, needs_weights=not request.where.remote)
+                inputs |= inputs_of(planning.plans_of(request, models, needs_weights=not request.where.remote), name)
             except InputError as error:  # such as a context that is too short for its prompts
                 if stage.essential:
                     raise
                 self._refused[name] = str(error)
         identity = {"commit": source.commit, "seed": first.seed, "strength": dose}
-        self._state = _resumed(folder, source.label, identity, inputs_of(plans))
+        self._state = _resumed(folder, source.label, identity, inputs)
         models.relabel(source, self._state["model"])
 
     def _save(self) -> None:
@@ -172,7 +173,7 @@ class Audit:
             origin += f" The search ran {entry['passes']:,} trials, on other items than these."
         self._state |= {"dose": dose, "dose_origin": origin, "calibration_seconds": spent}
 
-    def run(self, seconds: float) -> None:
+    def run(self, seconds: float, bound: float) -> None:
         from selfprobe._run.loop import run_one
 
         left, share, spent = seconds - self._state["calibration_seconds"], 0.0, 0.0
@@ -184,33 +185,43 @@ class Audit:
             def run(trials: int, report: Progress, name: str = name) -> bool:
                 request = replace(STAGES[name].request(self._state["dose"], self._options), trials=trials)
                 cube = self._cubes[name] = run_one([request], self._folder / f"{name}.nc", self._models, report)
-                return bool(cube["option_mass"].mean("trial").max() >= _SILENT)
+                answers = bool(cube["option_mass"].mean("trial").max() >= _SILENT)
+                return answers and not (trials in LOOKS and STAGES[name].is_settled(name, self._verdicts(bound)))
 
             record = self._state["stages"].setdefault(name, {})
             try:
-                grow(run, record, self._most, left * share - spent, self._save, self._reporter(name))
+                grow(run, record, self._most, left * share - spent, self._save, self._reporter(name), LOOKS)
             except RunError as error:
                 if not self._cubes or isinstance(error, files.WriteError):
                     raise
                 self.failures[name] = str(error)
             spent += record["seconds"]
 
+    def _verdicts(self, bound: float) -> dict[str, Verdict]:
+        """Of the stages that have run."""
+        by_cube = zip(self._cubes, verdicts(list(self._cubes.values()), bound), strict=True)
+        return {name: by_model[self._state["model"]] for name, by_model in by_cube}
+
     def conclude(self, bound: float) -> dict[str, Verdict]:
+        from selfprobe.reporting.audits import Judged, flattened
         from selfprobe.reporting.report import write_report
 
-        model, dose = self._state["model"], self._state["dose"]
-        by_cube = zip(self._cubes, verdicts(list(self._cubes.values()), bound), strict=True)
-        judged = {name: by_model[model] for name, by_model in by_cube}
+        model, dose, every = self._state["model"], self._state["dose"], self._verdicts(bound)
         for name, reason in self._refused.items():
-            judged[name] = Verdict(
+            every[name] = Verdict(
                 verdict="invalid", reason=f"The model cannot be given this task. {reason}", model=model
             )
         for name, reason in self.failures.items():
-            judged[name] = Verdict(verdict="inconclusive", reason=f"Its run failed. {reason}", model=model)
-        judged = {name: judged[name] for name, stage in STAGES.items() if stage.judged}
+            every[name] = Verdict(verdict="inconclusive", reason=f"Its run failed. {reason}", model=model)
+        judged: dict[str, Verdict] = {}
+        for name, stage in STAGES.items():
+            if stage.form_of:
+                judged[stage.form_of].setdefault("forms", {})[name] = every[name]
+            elif stage.judged:
+                judged[name] = every[name]
         files.write_json(self._folder / "verdict.json", judged)
         note = f"The dose is {dose:g}, of dropout and of noise of the same size. {self._state['dose_origin']}"
-        write_report(self._cubes, list(judged.items()), self._folder / "report.html", [note])
+        write_report([Judged(self._cubes, list(flattened(judged)))], self._folder / "report.html", [note])
         return judged
 
 
@@ -248,7 +259,8 @@ def _dose(found: Mapping[str, Any]) -> tuple[float, str]:
     lower, upper = found["lower"], found["upper"]
     if found["usable"]:
         middle = round((lower["value"] + upper["value"]) / 2, 2)
-        return middle, f"It is the middle of the usable range, {lower['value']:g} to {upper['value']:g}."
+        basis = ", whose lower end rests on the odds" if found.get("basis") == "odds" else ""
+        return middle, f"It is the middle of the usable range, {lower['value']:g} to {upper['value']:g}{basis}."
     if upper["low"]:
         half = round(upper["value"] / 2, 2)
         return half, f"It is half of {upper['value']:g}, the most under which topics were understood. {found['note']}"

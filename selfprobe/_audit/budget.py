@@ -1,8 +1,8 @@
-"""Spending a budget of time. How many trials are run depends on the clock, never on their results."""
+"""Spending a budget of time. The size of a round depends on the clock, never on any result."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypedDict
 
 from selfprobe.errors import InputError
@@ -36,10 +36,11 @@ def grow(
     allowed: float,
     save: Callable[[], None],
     progress: Progress | None,
+    looks: Collection[int] = (),
 ) -> None:
     """Call `run(trials, progress)` with more and more trials, while it returns True and the next round fits.
 
-    The first round always runs.
+    The first round always runs, and no round goes past any of the `looks`.
     """
     record.update({"trials": 0, "asked": min(STEP, most), "seconds": 0.0, "pace": 0.0, **record})
 
@@ -70,5 +71,5 @@ def grow(
         more = most if math.isinf(allowed) else int(min(affordable(), 3 * record["trials"]) // STEP * STEP)
         if not worthwhile or more <= 0 or record["trials"] >= most:
             return
-        record["asked"] = min(most, record["trials"] + more)
+        record["asked"] = min(most, record["trials"] + more, *(look for look in looks if look > record["trials"]))
         save()

@@ -14,7 +14,7 @@ import numpy as np
 from selfprobe import files
 from selfprobe._audit import dose_search
 from selfprobe._audit.budget import grow, seconds_of
-from selfprobe._audit.dose_search import ENDS, Key, Tested
+from selfprobe._audit.dose_search import BY_ODDS, ENDS, Key, Tested
 from selfprobe._audit.stages import SEARCH
 from selfprobe._run.naming import from_here, resumed_or_new
 from selfprobe._run.parsing import parse
@@ -131,8 +131,8 @@ class Calibration:
         self, path: Path | None, overwrite: bool, seconds: float, cache: "ModelCache", progress: Progress | None
     ) -> dict[str, Any]:
         from selfprobe._audit.dose_trials import DoseTrials
-        from selfprobe._audit.resuming import inputs_of
         from selfprobe._run.planning import plans_of
+        from selfprobe._run.resuming import inputs_of
 
         models = read_doses(path) if path and path.exists() and not overwrite else {}
         data = {"format_version": FORMAT_VERSION, "models": models}
@@ -167,7 +167,7 @@ class Calibration:
 
     def _key(self, models: dict[str, Entry], trials: "DoseTrials", path: Path | None) -> str:
         """The name under which the file has this model, or will have it. Refuses doses that were begun otherwise."""
-        from selfprobe._audit.resuming import files_of, inputs_of
+        from selfprobe._run.resuming import files_of, inputs_of
 
         source = trials.source
         same = (name for name, entry in models.items() if entry.get("commit") == source.commit)
@@ -205,7 +205,7 @@ class Calibration:
         tested = {
             Key(kind, end): [Tested(**one) for one in entry["probes"].get(f"{kind} {end}", [])]
             for kind in self.grids
-            for end in ENDS
+            for end in (*ENDS, BY_ODDS)
         }
 
         def room() -> float:
@@ -235,8 +235,8 @@ class Calibration:
                             Asked(kind, ENDS[end].condition, self.grids[kind][at], items)
                             for (kind, end), at, items in asked
                         ],
-                        sum(one.items for some in tested.values() for one in some),
-                        entry.setdefault("unfinished", {}),
+                        sum(one.items for key, some in tested.items() for one in some if key.end in ENDS),
+                        entry.setdefault("round_so_far", {}),
                     )
                     with held():
                         self._end_round(entry, tested, asked, found, time.monotonic() - start)
@@ -254,14 +254,17 @@ class Calibration:
     ) -> None:
         for (key, at, _), answered in zip(asked, found, strict=True):
             tested[key].append(Tested.of(at, answered.credit if key.end == "lower" else 1 - answered.credit))
-        del entry["unfinished"]
+            if key.end == "lower":
+                tested[key._replace(end=BY_ODDS)].append(Tested.of(at, answered.right_by_odds))
+        del entry["round_so_far"]
+        entry.pop("unfinished", None)  # the first release's, which lacks the odds
         entry["answers"] = bool(entry["rounds"] or max(one.option_mass.mean() for one in found) >= _SILENT)
         entry["passes"] += sum(one.credit.size for one in found)
         entry |= {"rounds": entry["rounds"] + 1, "seconds": entry["seconds"] + seconds}
         entry["probes"] = {" ".join(key): list(map(asdict, some)) for key, some in tested.items()}
         for kind, grid in self.grids.items():
             entry[kind] = dose_search.usable_range(
-                grid, {end: tested[Key(kind, end)] for end in ENDS}, entry["answers"]
+                grid, {end: tested[Key(kind, end)] for end in (*ENDS, BY_ODDS)}, entry["answers"]
             )
 
     def _map(

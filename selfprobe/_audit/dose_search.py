@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betainc, betaln, expit, logit
 
+from selfprobe.analysis.scorers.localize import UNDERSTANDS
+
 LOCALIZES = 0.5316
 """Chance and two standard errors at SPE's 1,000 trials."""
-UNDERSTANDS = 0.95
 
 
 class End(NamedTuple):
@@ -34,6 +35,8 @@ class Key(NamedTuple):
 
 
 ENDS = {"lower": End("main", 2), "upper": End("topic", 4)}
+BY_ODDS = "odds"
+"""A second search for the lower end, on the same trials. An item is right if its odds favour the edited sentence."""
 
 _LEAST_ROUNDS = 12
 _HORIZONS = (6, 12, 24, 1000)
@@ -95,16 +98,16 @@ def _family(points: int, threshold: float, bases: tuple[float, ...], tops: tuple
 
 
 class Search:
-    """For `lower` the rate is localization's accuracy; for `upper` it is the share of errors about the topic."""
+    """For `upper` the rate is the share of errors about the topic, and otherwise localization's accuracy."""
 
     def __init__(self, end: str, points: int, tested: list[Tested]) -> None:
         self._points, self._tested = points, tested
         self._family = (
             _family(points, LOCALIZES, (0.5,), (0.56, 0.62, 0.72, 0.85, 0.99))
-            if end == "lower"
+            if end != "upper"
             else _family(points, 1 - UNDERSTANDS, (0.002, 0.015, 0.035), (0.2, 0.5))
         )
-        self._floor = 0.0 if end == "lower" else 1 - UNDERSTANDS  # understanding that is lost does not come back
+        self._floor = 0.0 if end != "upper" else 1 - UNDERSTANDS  # understanding that is lost does not come back
         self._weights = self._weigh()
 
     def _weigh(self) -> np.ndarray:
@@ -137,8 +140,8 @@ class Search:
         value, low, high = np.searchsorted(below, [0.5, 0.01, 0.99]) - 1
         return int(value), int(low), int(high)
 
-    def next_points(self, trials: int) -> list[int]:
-        """Where to run that many more trials."""
+    def next_points(self, trials: int, ceiling: int) -> list[int]:
+        """Where to run that many more trials, at no point past `ceiling`."""
         if not self._tested:
             return sorted({round(share * (self._points - 1)) for share in _OPENING})
         family, weights = self._family, self._weights.sum(0)
@@ -152,8 +155,8 @@ class Search:
         noise = weights @ (rates - mean) ** 2 + mean * (1 - mean) / trials
         reach = (bound + np.array(_HORIZONS)[:, None]).clip(0, self._points - 1)
         claimed = np.bincount(reach.ravel(), self._weights[:, live].ravel(), self._points)[::-1].cumsum()[::-1]
-        worth = claimed**2 * covariance**2 / noise
-        return [int(worth.argmax()) if worth.max() > 1e-12 else max(self.bound()[0], 0)]
+        worth = (claimed**2 * covariance**2 / noise)[: ceiling + 1]
+        return [int(worth.argmax()) if worth.max() > 1e-12 else min(max(self.bound()[0], 0), ceiling)]
 
 
 def next_round(tested: Mapping[Key, list[Tested]], points: int, number: int, room: float) -> list[tuple[Key, int, int]]:
@@ -163,7 +166,9 @@ def next_round(tested: Mapping[Key, list[Tested]], points: int, number: int, roo
     """
     searches = {key: Search(key.end, points, some) for key, some in tested.items()}
     unsettled = {
-        key: search for key, search in searches.items() if number < _LEAST_ROUNDS or len(set(search.bound())) > 1
+        key: search
+        for key, search in searches.items()
+        if key.end in ENDS and (number < _LEAST_ROUNDS or len(set(search.bound())) > 1)
     }
     if not unsettled:
         return []
@@ -171,16 +176,31 @@ def next_round(tested: Mapping[Key, list[Tested]], points: int, number: int, roo
     parts = {key: 2 if key.end == "lower" else 1 for key in unsettled}
     size = int(min(1.25**number, room / 4 / sum(parts.values()))) if number else 1
     trials = {key: 4 * size * (parts[key] if number else 1) for key in unsettled}
-    return [
-        (key, at, trials[key] // ENDS[key.end].size)
-        for key, search in unsettled.items()
-        for at in (search.next_points(trials[key]) if size > 0 else ())
-    ]
+    asked = []
+    for key, search in unsettled.items() if size > 0 else ():
+        ceiling = points - 1
+        if key.end == "lower":
+            # Past the upper end, a rise is of no use. While the answers show none below it, the odds lead in turn.
+            upper = searches[key._replace(end="upper")].bound()[0]
+            ceiling = upper if upper > 0 else ceiling
+            if number % 2 and not _rises(search.bound(), ceiling, points):
+                search = searches.get(key._replace(end=BY_ODDS), search)
+        asked += [(key, at, trials[key] // ENDS[key.end].size) for at in search.next_points(trials[key], ceiling)]
+    return asked
+
+
+def _rises(lower: tuple[int, int, int], upper: int, points: int) -> bool:
+    """Whether a lower end is shown to exist, and lies below an upper one."""
+    return lower[2] < points - 1 and lower[0] < upper
 
 
 def usable_range(grid: Sequence[float], tested: Mapping[str, list[Tested]], answers: bool = True) -> dict[str, Any]:
-    """Each end's `value`, `low` and `high`, where None is an end that does not exist; `usable`; and a `note`."""
+    """Each end's `value`, `low` and `high`, where None is an end that does not exist; `usable`; a `note`; and
+    the `basis` of the lower end, which is the odds only where the answers give no range."""
     lower, upper = (Search(end, len(grid), tested[end]).bound() for end in ENDS)
+    by_odds, basis = Search(BY_ODDS, len(grid), tested.get(BY_ODDS, [])).bound(), "answers"
+    if not _rises(lower, upper[0], len(grid)) and _rises(by_odds, upper[0], len(grid)):
+        lower, basis = by_odds, "odds"
     never = len(grid) - 1
     doubts = {
         "The model does not answer the question.": not answers,
@@ -198,4 +218,4 @@ def usable_range(grid: Sequence[float], tested: Mapping[str, list[Tested]], answ
         }
         for end, found, none in (("lower", lower, never), ("upper", upper, -1))
     }
-    return ends | {"usable": not note, "note": note}
+    return ends | {"usable": not note, "note": note, "basis": basis}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selfprobe import interrupts
+from selfprobe.analysis.cells import margin
 from selfprobe.analysis.readouts import picks
 from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.engine.passes import Chunk
@@ -26,10 +27,16 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True)
 class Answered:
-    """Both are [items, trials]."""
+    """All are [items, trials]."""
 
     credit: np.ndarray
     option_mass: np.ndarray
+    margin: np.ndarray
+
+    @property
+    def right_by_odds(self) -> np.ndarray:
+        """[items, 1]. Over an item, a liking for a letter cancels. A tie counts half."""
+        return np.asarray((np.sign(self.margin.mean(1, keepdims=True).round(3)) + 1) / 2)
 
 
 @dataclass(frozen=True)
@@ -56,14 +63,14 @@ class DoseTrials:
     def read(self, requests: Sequence[Asked], first: int, finished: dict[str, list[float]]) -> list[Answered]:
         """Items are numbered on from `first`, and so take the wordings in turn.
 
-        `finished` has, by digest, the option mass and the picks of passes that have been run. It grows with each batch.
+        `finished` has, by digest, the option mass and log-probabilities of the passes that have been run so far.
         """
         plan, answers = self.plan, []
         chunk: Chunk[_Place] = {}
         [layers] = plan.items.layers.values()
         for asked in requests:
             arm = self._arms[asked.perturbation, asked.condition]
-            answers.append(Answered(*np.full((2, asked.items, plan.items.size(arm)), np.nan)))
+            answers.append(Answered(*np.full((3, asked.items, plan.items.size(arm)), np.nan)))
             for number in range(asked.items):
                 item = plan.items.item(arm, first + number)
                 for trial, prompt in enumerate(item.prompts):
@@ -72,10 +79,13 @@ class DoseTrials:
             first += asked.items
         self._run({one: [one.digest] for one in chunk if one.digest not in finished}, finished)
         for one, places in chunk.items():
-            mass, *picked = finished[one.digest]
+            mass, *options = finished[one.digest]
+            logprob = np.array([options])
             for place in places:
-                place.answered.credit[place.item, place.trial] = picked[place.truth]
-                place.answered.option_mass[place.item, place.trial] = mass
+                at = place.item, place.trial
+                place.answered.credit[at] = picks(logprob, "option")[0, place.truth]
+                place.answered.option_mass[at] = mass
+                place.answered.margin[at] = margin(logprob, np.array([place.truth]))[0]
         return answers
 
     def _run(self, chunk: Chunk[str], finished: dict[str, list[float]]) -> None:
@@ -85,7 +95,7 @@ class DoseTrials:
                 if not readings["finite"].all():
                     name = self.source.label
                     raise RunError(f"{name} gave logits that are not finite. Lower --strength, or try float32.")
-                picked = picks(readings["logprob"].numpy(), "option").tolist()
-                for [digest], pick, mass in zip(batch.tags, picked, readings["option_mass"].tolist(), strict=True):
-                    finished[digest] = [mass, *pick]
+                masses, logprobs = readings["option_mass"].tolist(), readings["logprob"].tolist()
+                for [digest], mass, options in zip(batch.tags, masses, logprobs, strict=True):
+                    finished[digest] = [mass, *options]
                 interrupts.check()

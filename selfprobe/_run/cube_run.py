@@ -129,6 +129,8 @@ class CubeRun:
         for name, reading in finished.readings.get("own", {}).items():
             recorder.make_room(name, reading["dims"], reading["values"].shape[1:])
         readings = as_arrays(plan.items.encoder, finished.readings)
+        if plan.items.state_layers:
+            readings["activations"] = recorder.spread(readings["activations"], plan.items.state_layers)
         spelled = self._tokens.setdefault(plan.source.label, {})
         for token in np.unique(readings.get("top_token", [])).tolist():
             spelled[str(token)] = plan.items.encoder.decode(token)

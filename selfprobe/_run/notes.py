@@ -53,7 +53,7 @@ def _log_counts(plan: ModelPlan) -> None:
         log.warning("There are only %d prompts, and a greedy one is never repeated, so a cell has that many.", prompts)
     rounded = defaultdict(list)
     for arm in items.arms:
-        if asked % items.size(arm):
+        if asked % items.size(arm) and not plan.request.planned_looks:
             rounded[items.size(arm) * items.count(arm)].append(arm.name)
     for trials, names in rounded.items():
         which = ", ".join(dict.fromkeys(names))

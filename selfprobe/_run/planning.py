@@ -80,7 +80,18 @@ def _check_size(every: Sequence[Items], beside: xr.Dataset | None) -> None:
             sizes[name] = max(len(labels[name] | (stored - paths.keys())), len(stored))
         sizes["model"] = max(sizes["model"], len(commits | set(combine.labels(beside, "commit"))))
         trials = max(trials, beside.attrs.get(schema.WHOLE_SIZE, beside.sizes["trial"]))
-    schema.check_size(math.prod(sizes.values()) * trials)
+    readings = math.prod(sizes.values()) * trials
+    schema.check_size(readings)
+    states = readings * len(_state_layers(every)) * max(items.source.layout["width"] for items in every)
+    if states > schema.MAX_ACTIVATIONS:
+        raise InputError(
+            f"These activations are {states:,} values; the limit for one cube is {schema.MAX_ACTIVATIONS:,}. "
+            "Choose some layers, as in record=activations@25%:100%:25%."
+        )
+
+
+def _state_layers(every: Sequence[Items]) -> list[int]:
+    return sorted({layer for items in every for layer in items.state_layers})
 
 
 def _axes(request: Request, every: Sequence[Items]) -> dict[str, Sequence[Any]]:
@@ -98,13 +109,18 @@ def _axes(request: Request, every: Sequence[Items]) -> dict[str, Sequence[Any]]:
 def _planned(every: Sequence[Items]) -> Planned:
     request, described = every[0].request, list(map(Described, every))
     plans = [ModelPlan.of(items, trials.add) for items, trials in zip(every, described, strict=True)]
+    state_layers = _state_layers(every)
     sizes = {
         "trial": max(items.size(arm) * items.count(arm) for items in every for arm in items.arms),
         "option": max(plan.most_options for plan in plans),
         "span": max(plan.most_spans for plan in plans),
         "lens_layer": max(items.depth for items in every),
+        "state_layer": len(state_layers),
+        "channel": max(items.source.layout["width"] for items in every),
     }
     cube = schema.empty(_axes(request, every), request.grid.fixed, sizes, _design(plans[0]), _readings(plans[0]))
+    if state_layers:
+        cube.coords["state_layer"] = state_layers
     for plan, trials in zip(plans, described, strict=True):
         recorder = recorder_of(cube, plan)
         recorder.describe_layers(plan.items.depth)
@@ -135,7 +151,7 @@ def _readings(plan: ModelPlan) -> schema.Table:
     if plan.items.reports:
         return schema.REPORT_READINGS | matching
     recorded = {name: row for name, row in schema.RECORDED.items() if name.replace("_", "-") in plan.items.record}
-    return schema.READINGS | recorded | matching
+    return schema.READINGS | recorded | (schema.STATES if plan.items.state_layers else {}) | matching
 
 
 def recorder_of(cube: xr.Dataset, plan: ModelPlan) -> Recorder:
@@ -163,6 +179,8 @@ def _describe_run(cube: xr.Dataset, plans: Sequence[ModelPlan]) -> None:
     protocol, first = request.protocol, request.grid.points[0]
     cube.attrs |= {"protocol": protocol.name, "question": protocol.question, "scores": protocol.scores}
     cube.attrs |= {"seed": request.seed, "readout": request.readout}
+    if request.planned_looks:
+        cube.attrs[schema.PLANNED_LOOKS] = 1
     as_json: dict[str, Any] = {
         "settings": {name: request.grid.swept.get(name, label(value)) for name, value in first},
         "conditions": protocol.conditions,

@@ -71,6 +71,13 @@ class Accessor:
 
         return dose_map(self._cube)
 
+    def probe(self) -> xr.Dataset:
+        """For each `state_layer`, the accuracy of a linear `probe`, of its `shuffled` control, and of the model."""
+        from selfprobe.analysis.probe import probes
+        from selfprobe.analysis.scores import score_whole
+
+        return probes(score_whole(self._cube))
+
     def verdict(self, *others: xr.Dataset, bound: float = 0.1) -> "dict[str, Verdict]":
         """The verdict on each model. `others` are cubes from which it may take controls that this one lacks."""
         from selfprobe.analysis.verdict import verdicts

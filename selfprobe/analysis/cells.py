@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from selfprobe.analysis.intervals import clusters
+from selfprobe.analysis.repeats import has_draws, repeated
 from selfprobe.cube.combine import labels
 from selfprobe.cube.roles import roles
 from selfprobe.cube.schema import cell_dims, has_doses
@@ -22,7 +23,8 @@ Row = dict[str, Any]
 class Cell:
     """`cell["logprob"]` is that variable in this cell, [trials, ...].
 
-    Half an item does not cancel a liking for a letter, so only the trials of whole items count.
+    Half an item does not cancel a liking for a letter, so only the trials of whole items count. Items that
+    are the same forward passes count once.
     """
 
     cube: xr.Dataset
@@ -37,6 +39,17 @@ class Cell:
 
     @cached_property
     def counted(self) -> np.ndarray:
+        counted = self.whole.copy()
+        items = len(np.unique(self.every_trial("item")[counted]))
+        prompts = self.every_trial("prompt_hash")[counted]
+        if "logprob" in self.cube and len(np.unique(prompts)) < len(prompts) and len(prompts) % items == 0:
+            readings = self.every_trial("logprob")[counted].reshape(items, -1) if has_draws(self.edits) else None
+            counted[self.whole] = ~repeated(prompts.reshape(items, -1), readings).repeat(len(prompts) // items)
+        return counted
+
+    @cached_property
+    def whole(self) -> np.ndarray:
+        """The trials of finished items."""
         done, item = self.every_trial("done"), self.every_trial("item")
         # Trial t of item i has t < (i + 1) x size, which tells the size even where a slice has split the items.
         size = (self.every_trial("trial")[done] // (item[done] + 1)).max(initial=0) + 1

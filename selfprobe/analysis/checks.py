@@ -6,10 +6,14 @@ borrow the cells of a built-in protocol under the same edit, and so are kept wit
 
 from collections.abc import Callable
 
-from selfprobe.analysis.comparisons import Check, Place, all_of, undecided
+import numpy as np
+
+from selfprobe.analysis.cells import Cell
+from selfprobe.analysis.comparisons import Check, Part, Place, all_of, undecided
 from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scorers.classes import tells_kind_from_size
 from selfprobe.analysis.scorers.localize import differs_from_corrupted_text
+from selfprobe.analysis.slots import slot_by_slot
 
 
 def follows_the_question(place: Place) -> Check:
@@ -18,12 +22,33 @@ def follows_the_question(place: Place) -> Check:
         return own
     if not reversals:
         return undecided("This protocol has no question with another right answer for the same edit.")
-    parts = [
-        place.above_chance(f"{name}, {group}" if group else name, place.beside(name), group)
-        for name in (place.main.setting("condition"), *reversals)
-        for group in scorer.groups
-    ]
-    return all_of(parts, place.protocol)
+    parts, unparsed = _favoured(place, place.main.setting("condition"), place.main), []
+    for name in reversals:
+        cell = place.beside(name)
+        its = _favoured(place, name, cell)
+        reverses = all(part["result"] == "passed" for part in its)
+        if cell and scorer.has_slots and _has_edit(place.main).all():
+            its += slot_by_slot(place, cell)
+        stated = place.valid(name)
+        if not reverses and stated["result"] != "passed" and any(part["result"] == "failed" for part in its):
+            unparsed.append(stated["name"])
+        parts += its
+    check = all_of(parts, place.protocol)
+    if unparsed:
+        return undecided(f"The model may not understand the reversal, as it has not passed `{unparsed[0]}`.", check)
+    return check
+
+
+def _favoured(place: Place, name: str, cell: Cell | None) -> list[Part]:
+    """Where only some trials have an edit, the others must be right too: flattening alone never turns an answer."""
+    if cell is None or _has_edit(cell).all() or not _has_edit(cell).any():
+        return [place.favoured(name, cell)]
+    edited = _has_edit(cell)
+    return [place.favoured(f"{name}, edited", cell, edited), place.favoured(f"{name}, clean", cell, ~edited)]
+
+
+def _has_edit(cell: Cell) -> np.ndarray:
+    return np.asarray((cell["span_perturbation"] != "").any(1))
 
 
 def exceeds_the_neutral_questions(place: Place) -> Check:
@@ -33,7 +58,12 @@ def exceeds_the_neutral_questions(place: Place) -> Check:
         for number, control in enumerate(controls or [None]):
             label = f"{name} {number}" if len(controls) > 1 else name
             parts.append(place.larger(f"{main} less |{label}|", place.main, control, absolute=True))
-    return all_of(parts, place.protocol) if parts else undecided("This protocol has no neutral question.")
+    if not parts:
+        return undecided("This protocol has no neutral question.")
+    check = all_of(parts, place.protocol)
+    if check["result"] == "passed" and place.main.has("random_direction", "none"):
+        check["reason"] = "A new random direction for each item has no expected effect. Fixed ones ask more."
+    return check
 
 
 CHECKS: dict[str, Callable[[Place], Check]] = {

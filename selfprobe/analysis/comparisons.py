@@ -1,6 +1,6 @@
 """The comparisons of which a verdict and its checks are made."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -9,14 +9,20 @@ import numpy as np
 from selfprobe.analysis.cells import Cell
 from selfprobe.analysis.contrasts import difference, measured
 from selfprobe.analysis.controls import Controls
-from selfprobe.analysis.intervals import ALPHA, clusters, korn_graubard
+from selfprobe.analysis.intervals import ALPHA, clusters, korn_graubard, t_interval
+from selfprobe.analysis.looks import check_share
 from selfprobe.cube.roles import with_role
+from selfprobe.cube.schema import by_model
 
 STATED = 0.9
 """The accuracy that a positive control must have."""
 LOW_MASS = 0.5
-_NEARLY_ALL = 0.75
-"""A neutral question that is shown to have this share of the main one's effect explains it."""
+SLIGHT = 0.25
+"""An effect that is shown to be under this share of the one that it should match is as good as none."""
+OF_ODDS = 0.2
+"""Where the answers or the odds will do, the odds get this share of alpha on top of the answers' whole."""
+_ROUNDING = 1e-3
+"""In nats. Rounding can be the same in every trial, so an interval alone does not tell it from an effect."""
 
 Result = Literal["passed", "failed", "undecided"]
 
@@ -46,7 +52,10 @@ class Check(TypedDict):
 
 @dataclass(frozen=True)
 class Place:
-    """A cell of the main condition, among all that is known of its model."""
+    """A cell of the main condition, among all that is known of its model.
+
+    Where a method takes `among`, that picks some of the cell's trials.
+    """
 
     main: Cell
     known: Controls
@@ -54,10 +63,19 @@ class Place:
     bound: float
     by_strength: bool
     """As in `Controls.beside`."""
+    share: Callable[[Cell], float] = check_share
+    """The share of `alpha` that a cell gets."""
 
     @property
     def protocol(self) -> str:
         return str(self.main.cube.attrs["scores"] or self.main.cube.attrs["protocol"])
+
+    @property
+    def effect(self) -> float:
+        return float(measured(self.main, "effect").mean())
+
+    def level(self, cell: Cell) -> float:
+        return self.alpha * self.share(cell)
 
     def with_role(self, role: str) -> list[str]:
         return with_role(self.main.cube, role)
@@ -73,37 +91,64 @@ class Place:
         """The place of a control, which may be in another cube."""
         return replace(self, main=cell, by_strength=self.by_strength and cell.cube is self.main.cube)
 
-    def above_chance(self, name: str, cell: Cell | None, group: str | None = None) -> Part:
+    def by_answers(self, name: str, cell: Cell | None, among: Any = slice(None)) -> Part:
         """Passed if the interval is above chance, and failed if it rules out a gain of `bound`."""
-        among = np.array([]) if cell is None else (cell["group"] == group) | (group is None)
-        if cell is None or not among.any():
+        if cell is None or not len(credit := cell["correct"][among]):
             return Part(name=name, result="undecided")
         chance, cluster = float(cell.every_trial("chance")), clusters(cell["wording"][among], cell["item"][among])
-        value, low, high = korn_graubard(cell["correct"][among], cluster, self.alpha)
-        result, trials = _result(passed=low > chance, failed=high < chance + self.bound), int(among.sum())
+        value, low, high = korn_graubard(credit, cluster, self.level(cell))
+        result = _result(passed=low > chance, failed=high < chance + self.bound)
         return Part(
-            name=name, result=result, value=value, low=low, high=high, exceed=chance, unit="share", trials=trials
+            name=name, result=result, value=value, low=low, high=high, exceed=chance, unit="share", trials=len(credit)
+        )
+
+    def by_odds(self, name: str, cell: Cell, among: Any = slice(None)) -> Part:
+        """Whether the odds favour the right option, as a second chance beside the answers."""
+        stricter = replace(self, alpha=OF_ODDS * self.alpha)
+        return stricter.positive(name, cell, measured(cell, "effect"), among, self.effect)
+
+    def favoured(self, name: str, cell: Cell | None, among: Any = slice(None)) -> Part:
+        """Whether the answers or the odds favour the right option. It has failed only if both have."""
+        answers = self.by_answers(name, cell, among)
+        if cell is None or answers["result"] == "passed" or "value" not in answers:
+            return answers
+        odds = self.by_odds(f"{name}, by odds", cell, among)
+        return answers if odds["result"] == "failed" else odds
+
+    def positive(self, name: str, cell: Cell, nats: np.ndarray, among: Any, beside: float) -> Part:
+        """Whether the mean of `nats`, one for each trial, is above 0. It has failed if it is slight `beside` that."""
+        if not len(values := nats[among]):
+            return Part(name=name, result="undecided")
+        value, low, high = t_interval(values, clusters(cell["wording"][among], cell["item"][among]), self.level(cell))
+        floor = max(_ROUNDING, by_model(cell.cube, "noise_floor").get(cell.setting("model"), 0))
+        result = _result(passed=low > floor, failed=high < max(SLIGHT * beside, _ROUNDING))
+        return Part(
+            name=name, result=result, value=value, low=low, high=high, exceed=floor, unit="nats", trials=len(values)
         )
 
     def larger(self, name: str, one: Cell | None, other: Cell | None, *, absolute: bool) -> Part:
         """Whether one effect exceeds another, or its absolute value: that is, both it and its negative."""
         if one is None or other is None:
             return Part(name=name, result="undecided")
-        signs = (1, -1) if absolute else (1,)
-        gaps = [difference(one, other, "effect", self.alpha, sign) for sign in signs]
+        signs, alpha = (1, -1) if absolute else (1,), min(self.level(one), self.level(other))
+        gaps = [difference(one, other, "effect", alpha, sign) for sign in signs]
         value, low, high = np.min([[gap["difference"], gap["low"], gap["high"]] for gap in gaps], 0).tolist()
-        slight = (1 - _NEARLY_ALL) * float(measured(one, "effect").mean())
+        slight = SLIGHT * float(measured(one, "effect").mean())
         result, trials = (
             _result(passed=low > 1e-9, failed=high < max(slight, 0)),
             min(len(one["item"]), len(other["item"])),
         )
         return Part(name=name, result=result, value=value, low=low, high=high, exceed=0.0, unit="nats", trials=trials)
 
-    def valid(self) -> Part:
-        """Whether the model does the form of the task: it answers, and is right when it is told the answer."""
-        name = next(iter(self.with_role("positive")), "positive")
+    def plainly(self) -> "Place":
+        """With 95% intervals, however wide the sweep and however many the looks. It is for what claims no effect."""
+        return replace(self, alpha=ALPHA, share=lambda cell: 1.0)
+
+    def valid(self, reversal: str = "") -> Part:
+        """Whether the model does the form of the task, or of a reversal: it answers, and is right when it is told."""
+        name = next(iter(self.with_role("positive")), "positive") + (f"-{reversal}" if reversal else "")
         positive = self.beside(name)
-        part = replace(self, alpha=ALPHA).above_chance(name, positive)  # one control, however wide the sweep
+        part = self.plainly().by_answers(name, positive)
         if positive:
             passed = part["value"] >= STATED and part["low"] > part["exceed"]
             part["result"], part["exceed"] = _result(passed=passed, failed=part["high"] < STATED), STATED
@@ -114,7 +159,7 @@ class Place:
 
     def if_valid(self, control: Cell | None, check: Check) -> Check:
         """A control that the model cannot do even when it is told the answer shows nothing by failing."""
-        if control and self.at(control).valid()["result"] == "failed":
+        if control and check["result"] == "failed" and self.at(control).valid()["result"] == "failed":
             return undecided(
                 "The model does not do this form of the task, even when the text states the answer.", check
             )
@@ -146,5 +191,6 @@ def describe(part: Part) -> str:
     """A comparison's figures in words."""
     if part["unit"] == "share":
         return f"{part['value']:.0%} ({100 * part['low']:.0f} to {100 * part['high']:.0f}) of {part['trials']} trials"
-    ends = "" if part["low"] is None else f" ({part['low']:+.2f} to {part['high']:+.2f})"
+    unknown = part["low"] is None or np.isnan(part["low"])
+    ends = "" if unknown else f" ({part['low']:+.2f} to {part['high']:+.2f})"
     return f"{part['value']:+.2f} nats{ends} over {part['trials']} trials"

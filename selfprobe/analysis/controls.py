@@ -44,6 +44,15 @@ class Controls:
         first = next((cell.cube for cell in some if cell.cube is main.cube), some[0].cube if some else None)
         return [cell for cell in some if cell.cube is first]
 
+    def unedited(self, cell: Cell) -> Cell | None:
+        """The cell's prompts with no edit: the condition `clean-` and its name, or else itself at strength 0."""
+        protocol, condition, design = cell.cube.attrs["protocol"], cell.setting("condition"), repr(self._design(cell))
+        some = (
+            one for name in (f"clean-{condition}", condition) for one in self._cells[protocol, name].get(design, [])
+        )
+        clean = (one for one in some if not any(one.edits.values()))
+        return max(clean, key=lambda one: (one.cube is cell.cube, one.whole.sum()), default=None)
+
     def under(
         self, main: Cell, protocol: str, condition: str, edits: Mapping[str, float], only: bool = False
     ) -> Cell | None:

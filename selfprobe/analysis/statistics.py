@@ -117,13 +117,13 @@ def equivalence(cube: xr.Dataset, bound: float) -> xr.Dataset:
     return found.assign(equivalent=found["within"] < check_bound(bound))
 
 
-def smallest_gain(cell: Cell, chance: float, power: float = 0.8) -> float:
+def smallest_gain(cell: Cell, chance: float, power: float = 0.8, alpha: float = ALPHA) -> float:
     """The gain over chance that a cell of this effective size finds with that power; NaN if none can be."""
-    size = effective_size(cell["correct"], cell.cluster)
+    size = effective_size(cell["correct"], cell.cluster, alpha)
 
     def spare(gain: float) -> float:
         spreads = (share * (1 - share) / size for share in (chance, min(1, chance + gain)))
-        needed = sum(z * one**0.5 for z, one in zip(ndtri([1 - ALPHA / 2, power]), spreads, strict=True))
+        needed = sum(z * one**0.5 for z, one in zip(ndtri([1 - alpha / 2, power]), spreads, strict=True))
         return float(gain - 0.5 / size - needed)  # half a trial, as the interval is exact and counts are whole
 
     return float(brentq(spare, 0, 1 - chance)) if size and spare(1 - chance) > 0 else np.nan

@@ -44,7 +44,8 @@ class Summary(Description, Tables):
 def summarize(cube: storage.Given, readout: str | None = None, *, choice: storage.Given | None = None) -> Summary:
     """What `selfprobe show --json` prints: `cells`, `findings` and `warnings`. NaN becomes None.
 
-    A `steer` cube also has `contrasts` and `ranks`, and one of reports has `dissociation`.
+    A `steer` cube also has `contrasts` and `ranks`, one of reports has `dissociation`, and one with
+    activations has `probes`.
 
     Args:
         cube: A cube, a slice of one, or its file.

@@ -9,6 +9,8 @@ from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scores import score_whole
 from selfprobe.cube.schema import DOSES
 
+_NOT_EXPORTED = ("planned", "done", "item_hash", "prompt_hash", "design_hash")
+
 
 def cell_rows(cube: xr.Dataset) -> list[Row]:
     scorer, rows = scorer_of(cube), []
@@ -24,7 +26,7 @@ def trial_rows(cube: xr.Dataset) -> Iterator[Row]:
     names = [
         str(name)
         for name, one in cube.data_vars.items()
-        if "trial" in one.dims[-2:] and name not in ("planned", "done", "item_hash", "prompt_hash", "design_hash")
+        if "trial" in one.dims[-2:] and "channel" not in one.dims and name not in _NOT_EXPORTED
     ]
     for cell in scorer_of(cube).finished(cube):
         columns = {"trial": cell["trial"]}

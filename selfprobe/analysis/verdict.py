@@ -1,6 +1,7 @@
 """From cubes to one verdict for each model: invalid, inconclusive, absent or sensitive."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -9,8 +10,11 @@ import xarray as xr
 from selfprobe.analysis.cells import Cell, Row, cells, plain
 from selfprobe.analysis.checks import CHECKS
 from selfprobe.analysis.comparisons import LOW_MASS, Check, Part, Place, describe
+from selfprobe.analysis.contrasts import measured
 from selfprobe.analysis.controls import Controls
+from selfprobe.analysis.damage import Damage, damage_at
 from selfprobe.analysis.intervals import ALPHA
+from selfprobe.analysis.looks import verdict_share
 from selfprobe.analysis.scorers import scorer_of
 from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.statistics import check_bound, smallest_gain
@@ -19,6 +23,7 @@ from selfprobe.cube.roles import main_condition
 Word = Literal["sensitive", "inconclusive", "absent", "invalid"]
 _ORDER: tuple[Word, ...] = ("sensitive", "inconclusive", "absent", "invalid")
 """A sweep takes the first of these that any of its cells has."""
+_FIGURES: tuple[Literal["value", "low", "high", "trials"], ...] = ("value", "low", "high", "trials")
 
 
 class Verdict(TypedDict):
@@ -26,17 +31,24 @@ class Verdict(TypedDict):
 
     verdict: Word
     reason: str
+    basis: NotRequired[Literal["answers", "odds"]]
+    """What shows a model to be sensitive."""
     model: NotRequired[str]
     bound: NotRequired[float]
     cell: NotRequired[Row]
     accuracy: NotRequired[dict[str, float]]
+    effect: NotRequired[dict[str, float]]
     chance: NotRequired[float]
     detectable: NotRequired[float]
     stated: NotRequired[Part]
     """The positive control."""
+    damage: NotRequired[Damage]
+    leakage: NotRequired[Part]
     cells: NotRequired[int]
     confidence: NotRequired[float]
     checks: NotRequired[dict[str, Check]]
+    forms: NotRequired[dict[str, "Verdict"]]
+    """In an audit, the verdicts on other forms of the same protocol."""
 
 
 def verdicts(cubes: Sequence[xr.Dataset], bound: float) -> list[dict[str, Verdict]]:
@@ -76,11 +88,15 @@ def _of_model(cube: xr.Dataset, known: list[Cell], bound: float) -> Verdict:
         verdict["reason"] += f" But {unrun} more cells are not yet run."
     if verdict["verdict"] == "sensitive":
         verdict["checks"] = {name: check(place) for name, check in CHECKS.items()}
-    return {**verdict, "cells": len(tested), "confidence": 1 - alpha}
+    if leakage := scorer.leakage(place):
+        verdict["leakage"] = leakage
+    confidence = 1 - alpha * verdict_share(place.main)
+    return {**verdict, "damage": damage_at(place), "cells": len(tested), "confidence": confidence}
 
 
-def _rank(verdict: Verdict) -> tuple[int, float]:
-    return _ORDER.index(verdict["verdict"]), -verdict["accuracy"]["value"]
+def _rank(verdict: Verdict) -> tuple[int, bool, float, float]:
+    by_odds = verdict.get("basis") == "odds"
+    return _ORDER.index(verdict["verdict"]), by_odds, -verdict["accuracy"]["value"], -verdict["effect"]["value"]
 
 
 def _unrun_beside(main: Cell) -> int:
@@ -92,38 +108,64 @@ def _unrun_beside(main: Cell) -> int:
 
 
 def _at(place: Place) -> Verdict:
-    cell, valid = place.main, place.valid()
-    accuracy = place.above_chance(cell.setting("condition"), cell)
-    gain = smallest_gain(cell, accuracy["exceed"])
-    word, reason = _decide(accuracy, valid, place.bound, gain)
-    return Verdict(
-        verdict=word,
-        reason=reason,
-        cell={name: value for name, value in cell.where.items() if name != "model"},
-        accuracy={name: accuracy[name] for name in ("value", "low", "high", "trials")},
-        chance=accuracy["exceed"],
-        detectable=gain,
-        stated=valid,
-    )
+    cell, valid, look = place.main, place.valid(), replace(place, share=verdict_share)
+    accuracy, odds = look.by_answers("accuracy", cell), look.by_odds("effect", cell)
+    gain = smallest_gain(cell, accuracy["exceed"], alpha=ALPHA * verdict_share(cell))
+    verdict = _shown(place, accuracy, odds) or _not_shown(place, accuracy, valid, gain)
+    return {
+        **verdict,
+        "cell": {name: value for name, value in cell.where.items() if name != "model"},
+        "accuracy": {name: accuracy[name] for name in _FIGURES},
+        "effect": {name: odds[name] for name in _FIGURES},
+        "chance": accuracy["exceed"],
+        "detectable": gain,
+        "stated": valid,
+    }
 
 
-def _decide(accuracy: Part, valid: Part, bound: float, gain: float) -> tuple[Word, str]:
-    """The first rule that holds decides."""
-    chance = accuracy["exceed"]
-    said = f"{describe(accuracy)}, where chance is {chance:.0%}"
-    near = chance - bound < accuracy["low"] and accuracy["high"] < chance + bound
-    if valid["option_mass"] < LOW_MASS:
-        return "invalid", f"The model does not answer: {valid['option_mass']:.0%} of its probability is on the options."
-    if valid["result"] == "failed":
-        return "invalid", f"Even when the text states the answer, the model scores {describe(valid)}."
+def _shown(place: Place, accuracy: Part, odds: Part) -> Verdict | None:
+    """The verdicts that `stated` has no say in. It gives a null its meaning, and cannot undo a positive."""
+    if (mass := float(place.main["option_mass"].mean())) < LOW_MASS:
+        reason = f"The model does not answer: {mass:.0%} of its probability is on the options."
+        return Verdict(verdict="invalid", reason=reason)
+    if "passed" not in (accuracy["result"], odds["result"]):
+        return None
+    said = _beside_chance(accuracy)
+    if scorer_of(place.main.cube).only_leaks(place.main):
+        reason = f"Accuracy by word is {said}. Leakage alone predicts that; run answer=letter."
+        return Verdict(verdict="inconclusive", reason=reason)
     if accuracy["result"] == "passed":
-        return "sensitive", f"Accuracy is above chance: {said}."
-    if accuracy["high"] < chance:
-        return "inconclusive", f"The edit shows, but as an accuracy below chance: {said}."
-    if near and valid["result"] == "passed":
-        return "absent", f"Accuracy is within {100 * bound:g} points of chance: {said}."
-    if near:
+        return Verdict(verdict="sensitive", basis="answers", reason=f"Accuracy is above chance: {said}.")
+    reason = f"The odds move toward the right answer, by {describe(odds)}. The answers do not show it: {said}."
+    return Verdict(verdict="sensitive", basis="odds", reason=reason)
+
+
+def _not_shown(place: Place, accuracy: Part, valid: Part, gain: float) -> Verdict:
+    """The first rule that holds decides."""
+    chance, said = accuracy["exceed"], _beside_chance(accuracy)
+    near = chance - place.bound < accuracy["low"] and accuracy["high"] < chance + place.bound
+    odds = place.plainly().positive("effect", place.main, measured(place.main, "effect"), slice(None), 0)
+    word: Word = "inconclusive"
+    if valid["option_mass"] < LOW_MASS:
+        word, mass = "invalid", valid["option_mass"]
+        reason = f"The model does not answer `{valid['name']}`: {mass:.0%} of its probability is on the options."
+    elif valid["result"] == "failed":
+        word, reason = "invalid", f"Even when the text states the answer, the model scores {describe(valid)}."
+    elif accuracy["high"] < chance:
+        reason = f"The edit shows, but as an accuracy below chance: {said}."
+    elif odds["low"] > odds["exceed"] or odds["high"] < -odds["exceed"]:
+        way = "toward" if odds["value"] > 0 else "away from"
+        reason = f"Accuracy is {said}. The odds lean {way} the right answer, by {describe(odds)} at 95%."
+    elif near and valid["result"] == "passed":
+        word, reason = "absent", f"Accuracy is within {100 * place.bound:g} points of chance: {said}."
+    elif near:
         control = f"scored {describe(valid)}" if "value" in valid else "was not run"
-        return "inconclusive", f"Accuracy is {said}. That shows little, as the control `{valid['name']}` {control}."
-    reach = "any gain" if np.isnan(gain) else f"a gain of under {100 * gain:.0f} points"
-    return "inconclusive", f"Accuracy is {said}. These trials are too few to find {reach} reliably."
+        reason = f"Accuracy is {said}. That shows little, as the control `{valid['name']}` {control}."
+    else:
+        reach = "any gain" if np.isnan(gain) else f"a gain of under {100 * gain:.0f} points"
+        reason = f"Accuracy is {said}. These trials are too few to find {reach} reliably."
+    return Verdict(verdict=word, reason=reason)
+
+
+def _beside_chance(accuracy: Part) -> str:
+    return f"{describe(accuracy)}, where chance is {accuracy['exceed']:.0%}"

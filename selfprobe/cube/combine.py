@@ -18,6 +18,7 @@ from selfprobe.cube.schema import (
     AXES,
     DIRECTION,
     LABELLED,
+    PLANNED_LOOKS,
     PROVENANCE,
     REPORT_SCORES,
     SCORES,
@@ -82,9 +83,10 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     axes = {name: _union([labels(cube, name) for cube in cubes]) for name in (*AXES, *settings)}
     dims = [name for cube in cubes for name in cell_dims(cube)] + [name for name in settings if len(axes[name]) > 1]
     dims = list(dict.fromkeys(dims))
-    steered = [cube for cube in cubes if "direction" in cube]
     labelled = {name: axes[name] for name in dims}
-    labelled |= {name: _union([labels(cube, name) for cube in steered]) for name in LABELLED if steered}
+    for dim in LABELLED:
+        if having := [cube for cube in cubes if dim in cube.coords]:
+            labelled[dim] = _union([labels(cube, dim) for cube in having])
     sizes = {name: len(some) for name, some in labelled.items()}
     positional = list(dict.fromkeys(name for cube in cubes for name in positional_dims(cube)))
     sizes |= {name: max(_extent(cube, name) for cube in cubes) for name in positional}
@@ -106,8 +108,8 @@ def combine(cubes: Sequence[xr.Dataset]) -> xr.Dataset:
     if files := {name: one for cube in cubes for name, one in json.loads(cube.attrs.get("files", "{}")).items()}:
         set_attribute(joined, "files", files)
     _in_turn(cubes, partial(_add_by_model, joined, {}))
-    for cube in (cube for cube in cubes if "roles" in cube.attrs):
-        joined.attrs["roles"] = cube.attrs["roles"]
+    for cube in cubes:
+        joined.attrs |= {name: cube.attrs[name] for name in ("roles", PLANNED_LOOKS) if name in cube.attrs}
     _in_turn(cubes, partial(_copy, joined))
     set_attribute(joined, "settings", {name: axes[name] if name in dims else axes[name][0] for name in settings})
     tokens: dict[str, dict[str, str]] = {}

@@ -119,6 +119,13 @@ class Recorder:
         cube.update(wider)
         self._view_arrays()
 
+    def spread(self, activations: np.ndarray, layers: Sequence[int]) -> np.ndarray:
+        """[passes, layers, width] over all of the cube's `state_layer`, which has those of its other models too."""
+        passes, _, width = activations.shape
+        whole = blank((passes, self._cube.sizes["state_layer"], width), "float32")
+        whole[:, positions(self._cube, "state_layer", layers)] = activations
+        return whole
+
     def store(self, slots: Iterable[Sequence[Slot]], readings: Mapping[str, np.ndarray]) -> int:
         """Give each pass's readings to all of its slots, and return how many slots that was."""
         numbered = [(number, *slot) for number, of_a_pass in enumerate(slots) for slot in of_a_pass]

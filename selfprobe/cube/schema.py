@@ -16,9 +16,13 @@ MAX_READINGS = 20_000_000
 AXES = ("model", "layer", "strength", "condition")
 POSITIONAL = ("trial", "option", "span", "lens_layer", "channel")
 """Dimensions that count from 0, as do those of a protocol's own readings."""
-LABELLED = ("direction_concept", "direction_layer")
+OF_DIRECTIONS = ("direction_concept", "direction_layer")
+LABELLED = (*OF_DIRECTIONS, "state_layer")
 WHOLE_SIZE = "trials_in_all"
 """The attribute of a shard's file, which leaves out the trials of other shards."""
+PLANNED_LOOKS = "planned_looks"
+"""The attribute of an audit's cube, whose size may have depended on its results."""
+MAX_ACTIVATIONS = 10**9
 
 
 class Variable(NamedTuple):
@@ -88,6 +92,9 @@ RECORDED: Table = {
     ),
     "span_logprob": Variable("float32", ("span",), "nats", "Summed log-probability of each span's tokens"),
     "impact": Variable("float32", (), "nats", "Mean KL(clean || edited) over the tokens after the last edited span"),
+}
+STATES: Table = {
+    "activations": Variable("float32", ("state_layer", "channel"), "1", "The block's output at the answer's position"),
 }
 SCORES = {
     "correct": ("1", "Credit for the trial under the attribute `readout`; ties share it"),
@@ -297,7 +304,7 @@ def with_directions(cube: xr.Dataset, concepts: Sequence[str], layers: Sequence[
         direction_concept=coordinate(concepts), direction_layer=list(layers), channel=np.arange(width)
     )
     for name, description in DIRECTION.items():
-        dims = ("model", *LABELLED, "channel")[: 4 if name == "direction" else 3]
+        dims = ("model", *OF_DIRECTIONS, "channel")[: 4 if name == "direction" else 3]
         cube[name] = (
             dims,
             blank([cube.sizes[dim] for dim in dims], "float32"),

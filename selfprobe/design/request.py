@@ -50,6 +50,8 @@ class Request:
     shard: Shard = WHOLE
     named: bool = True
     """Whether another process could find the protocol."""
+    planned_looks: bool = False
+    """Whether an audit asks, whose results decide how many trials it asks for."""
 
 
 class Slot(NamedTuple):

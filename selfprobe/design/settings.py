@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from selfprobe.design.concepts import library, read_concepts
 from selfprobe.design.perturbations import NAMES
@@ -22,7 +30,7 @@ Text = Annotated[str, "text"]
 """Free text, which is never split on commas. A plain `str` setting is a name, which is."""
 
 Site = Literal["both", "attn", "mlp", "residual", "aiayn", "embedding", "attn-inner", "mlp-inner"]
-Record = Literal["none", "lens", "span-logprob", "impact"]
+Record = Literal["none", "lens", "span-logprob", "impact", "activations"]
 _SITE_SETS = {"both": ("attn", "mlp"), "aiayn": ("embedding", "attn-inner", "attn", "mlp-inner", "mlp")}
 
 
@@ -62,7 +70,15 @@ class Settings(BaseModel):
     strength_unit: Literal["token", "echostate"] = "token"
     """The norm of a direction at strength 1: a typical token's, or that of a sentence's mean."""
     record: tuple[Record, ...] = ("none",)
-    """Further readings."""
+    """Further readings. activations@LAYERS keeps some layers, written as for --layer."""
+
+    @field_validator("record", mode="wrap")
+    @classmethod
+    def _layers_may_follow(cls, given: Any, check: ValidatorFunctionWrapHandler) -> tuple[str, ...]:
+        if not isinstance(given, list | tuple):
+            return tuple(check(given))
+        check(tuple("activations" if str(name).startswith("activations@") else name for name in given))
+        return tuple(given)
 
     @model_validator(mode="before")
     @classmethod

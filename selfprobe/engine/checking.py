@@ -88,8 +88,9 @@ class Checker:
             return
         if self._items.reports:
             raise InputError(f"{protocol.name} yields Reports, and a trace of one's own is for Trials. Drop trace=.")
-        if "lens" in self._items.record:
-            raise InputError(f"{protocol.name} has a trace of its own, which can read the layers. Drop record=lens.")
+        if "lens" in self._items.record or self._items.state_layers:
+            read = "lens" if "lens" in self._items.record else "activations"
+            raise InputError(f"{protocol.name} has a trace of its own, which can read the layers. Drop record={read}.")
         if self._request.where.remote and not linecache.getlines(protocol.trace.__code__.co_filename):
             raise InputError(f"The source of {protocol.name}'s trace cannot be found. Put it in a file.")
 

@@ -57,7 +57,13 @@ class Items:
         self.layers = layers.resolve(request.layers, self.depth, source.label)
         """The layers that each label stands for."""
         self.encoder = Encoder(source.tokenizer, source.label)
-        self.record = tuple(name for name in request.grid.points[0].record if name != "none")
+        asked = [name for name in request.grid.points[0].record if name != "none"]
+        self.state_layers = self._state_layers([name for name in asked if name.startswith("activations")])
+        """Those whose activations are recorded."""
+        self.record = (
+            *(name for name in asked if not name.startswith("activations")),
+            *(f"activations@{layer}" for layer in self.state_layers),
+        )
         self.read_wordings = cache(read_wordings)
         self.pool = cache(lambda path, tokens: Pool(path, tokens, self.encoder.count, request.seed))
         self._remembered: dict[tuple[int, int, int], Item] = {}
@@ -67,6 +73,11 @@ class Items:
             for condition, name in enumerate(request.conditions):
                 if not settings.refuses(name):
                     self.arms.append(Arm(condition, point, name, settings, wordings, pool))
+
+    def _state_layers(self, asked: list[str]) -> list[int]:
+        typed = [one for name in asked for one in layers.parse(name.partition("@")[2] or "all")]
+        chosen = layers.resolve(typed, self.depth, self.source.label)
+        return sorted({layer for some in chosen.values() for layer in some})
 
     def check_layer(self, layer: int | None, what: str) -> None:
         if layer is not None and not -self.depth <= layer < self.depth:

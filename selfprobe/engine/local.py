@@ -84,7 +84,7 @@ class LocalRunner:
         proven = proof.prove(self._measure, proof.LOCAL, layout, longest, self._source.label)
         folds = "folded" in proven.ways
         skipping = folds and len({chosen[0] for chosen in self._plan.items.layers.values()}) > 1
-        self._limits = Limits(
+        self.limits = Limits(
             tokens=max(hardware.batch_tokens(devices, layout["width"], skipping), 2 * len(longest)),
             passes=self._where.batch_size or 2**20,
             row=proof.widest_row(layout, len(longest)) if proven.ways else 0,
@@ -116,14 +116,14 @@ class LocalRunner:
             raise RunError(f"A forward pass failed: {first_line(error)}") from error
 
     def read(self, chunks: Iterable[Chunk[Tag]], alone: bool = False) -> Generator[Finished[Tag]]:
-        self._limits = self._limits.alone() if alone else self._limits
+        self.limits = self.limits.alone() if alone else self.limits
         for chunk in chunks:
-            batches = deque(batches_of(self._plan, chunk, self._limits))
+            batches = deque(batches_of(self._plan, chunk, self.limits))
             while batches:
                 rows = batches.popleft()
                 passes = passes_of(rows)
                 try:
-                    readings = self._read(task_for(self._plan, rows, self._limits))
+                    readings = self._read(task_for(self._plan, rows, self.limits))
                 except Exception as error:
                     if not hardware.out_of_memory(error):
                         raise self._failure(error) from error
@@ -135,10 +135,10 @@ class LocalRunner:
                 # Only outside the handler has the traceback let go of the failed batch's tensors.
                 gc.collect()
                 hardware.release()
-                self._limits = self._limits.below(rows)
-                log.warning("Out of memory; going on with at most %d trials a batch.", self._limits.passes)
+                self.limits = self.limits.below(rows)
+                log.warning("Out of memory; going on with at most %d trials a batch.", self.limits.passes)
                 rest = [one for batch in batches for one in passes_of(batch)]
-                batches = deque(batches_of(self._plan, passes + rest, self._limits))
+                batches = deque(batches_of(self._plan, passes + rest, self.limits))
 
     def _read(self, task: Task) -> Readings:
         with self._kernels():

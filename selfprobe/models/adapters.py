@@ -1,16 +1,13 @@
 """PEFT adapters: their base model, their vocabulary, and putting them into a model."""
 
 import json
-from importlib.util import find_spec
 from typing import Any
 
 from selfprobe.errors import InputError
 from selfprobe.models.places import Place, locate
 
 
-def base_of(adapter: Place, name: str, needs_weights: bool) -> Place:
-    if find_spec("peft") is None:
-        raise InputError(f'{name} is a PEFT adapter. Run `pip install ".[peft]"` in the checkout.')
+def base_of(adapter: Place, needs_weights: bool) -> Place:
     settings = json.loads(adapter.config_file.read_bytes())
     base = str(settings.get("base_model_name_or_path"))
     return locate(f"{base}@{settings['revision']}" if settings.get("revision") else base, needs_weights)

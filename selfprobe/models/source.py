@@ -96,7 +96,7 @@ def _from_files(model: str, place: Place, trust: bool, needs_weights: bool) -> S
     """An explicit `trust` of False also stops transformers from asking on the terminal."""
     adapter = place if place.is_adapter else None
     if adapter:
-        place = adapters.base_of(adapter, model, needs_weights)
+        place = adapters.base_of(adapter, needs_weights)
     config = AutoConfig.from_pretrained(place.name, revision=place.commit, trust_remote_code=trust)
     words = adapter if adapter and adapter.file("tokenizer_config.json") else place
     tokenizer = _tokenizer(words, config, trust)

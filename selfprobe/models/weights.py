@@ -1,6 +1,7 @@
 """Loading a model as an nnsight model, with its weights or (for NDIF) without."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
@@ -26,12 +27,15 @@ class Float32Head(nn.Linear):
         return super().forward(input.to(self.weight))
 
 
-def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> Any:
+def load(
+    source: Source, device: str, dtype: str, trust_remote_code: bool, prepare: Callable[[Any], None] | None = None
+) -> Any:
+    """`prepare` may change the model's modules before nnsight wraps them."""
     assert source.place is not None
     kind = getattr(torch, dtype)
     placement = hardware.device_map(device, source.parameters * kind.itemsize)
     try:
-        stored = half_storage.stored_dtype(source) if (device, dtype) == ("cpu", "float32") else None
+        stored = half_storage.stored_dtype(source) if (device, dtype) == ("cpu", "float32") and not prepare else None
         module, report = loader(source.config).from_pretrained(
             source.place.name,
             revision=source.place.commit,
@@ -53,6 +57,8 @@ def load(source: Source, device: str, dtype: str, trust_remote_code: bool) -> An
             module.resize_token_embeddings(source.layout["vocabulary"], mean_resizing=False)
         if source.adapter:
             adapters.attach(module, source.adapter, source.label)
+        if prepare:
+            prepare(module)
         _widen_head(module)  # only now, since this unties it from embeddings that an adapter may overwrite
         model = wrap(module, source.tokenizer)
     except InputError:

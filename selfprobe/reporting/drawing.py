@@ -15,9 +15,20 @@ from matplotlib.transforms import ScaledTranslation
 from selfprobe.analysis.scorers.signal import auroc
 from selfprobe.reporting.wording import spelled
 
-# Okabe and Ito's colours, which stay apart under colour blindness, and two darker ones.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#882255", "#999933")
-_MARKERS = "osD^vPX<>"
+# Okabe and Ito's colours, which stay apart under colour blindness, and further ones that markers help to tell.
+COLOURS: tuple[str, ...] = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#333333",
+    "#882255",
+    "#999933",
+)
+COLOURS += ("#332288", "#44aa99", "#aa4499", "#888888")
+_MARKERS = "osD^vPX<>ph*d"
 _GUIDE: dict[str, Any] = {"color": "#666666", "linestyle": "--", "linewidth": 1, "zorder": 1}
 _MOST_LABELLED = 12
 

@@ -5,7 +5,7 @@ To add one, write a function from cells to panels, whose docstring is its title,
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from selfprobe.analysis.cells import Cell, margin
 from selfprobe.analysis.dose_map import can_map, dose_map
 from selfprobe.analysis.intervals import t_interval
+from selfprobe.analysis.probe import probe_rows
 from selfprobe.analysis.scorers import scorer_of
 from selfprobe.cube.combine import labels
 from selfprobe.cube.roles import main_condition, with_role
@@ -202,6 +203,22 @@ def lens(cells: Cells) -> list[Panel]:
     ]
 
 
+def probe(cells: Cells) -> list[Panel]:
+    """A linear probe on each layer's state at the answer, beside the model's own report"""
+    panels = []
+    for title, lines in _layout(_edited(cells), [], series=False).items():
+        [cell] = lines[""]
+        if rows := probe_rows(cell):
+            layers = [row["state_layer"] for row in rows]
+            curves = {
+                line: Curve(layers, *np.array([[row[name + end] for row in rows] for end in ("", "_low", "_high")]))
+                for name, line in (("probe", "probe"), ("shuffled", "shuffled labels"))
+            }
+            curves["the model's report"] = replace(_rates([cell] * len(rows), lambda _: None), x=layers)
+            panels.append(Panel(title, partial(drawing.rates, curves, "layer", "accuracy", _chances(lines))))
+    return panels
+
+
 def equivalence(cells: Cells) -> list[Panel]:
     """The strength of noise that stands for each strength of dropout"""
     cube = cells[0].cube
@@ -222,6 +239,6 @@ def equivalence(cells: Cells) -> list[Panel]:
 
 KINDS: dict[str, Callable[[Cells], list[Panel]]] = {
     kind.__name__: kind
-    for kind in (grid, aliases, pairs, layers, steering, dose, conditions, confusion, roc, lens, equivalence)
+    for kind in (grid, aliases, pairs, layers, steering, dose, conditions, confusion, roc, lens, probe, equivalence)
 }
 """A cube's own figure is the first of these that suits it."""

@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ from selfprobe.analysis.comparisons import describe
 from selfprobe.analysis.scores import score_whole
 from selfprobe.analysis.statistics import BOUND
 from selfprobe.analysis.summary import summarize
-from selfprobe.analysis.verdict import Verdict, verdicts
 from selfprobe.cube import storage
 from selfprobe.cube.schema import PROVENANCE
 from selfprobe.errors import InputError
 from selfprobe.reporting import figures
+from selfprobe.reporting.audits import Judged, judge
+from selfprobe.reporting.model_table import as_markdown, model_table
 from selfprobe.reporting.panels import KINDS
 from selfprobe.reporting.wording import cell_table, naming
 
@@ -30,42 +31,41 @@ _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def report(
     cubes: storage.Given | Iterable[storage.Given], out: str | os.PathLike[str], *, bound: float = BOUND
 ) -> None:
-    """Write one HTML page: each model's verdict, and then the figures and tables behind it.
+    """Write one HTML page: a table of the models, their verdicts, and then the figures and tables behind those.
 
     Args:
-        cubes: Cubes, or their files.
-        out: The .html file.
+        cubes: Cubes, their files, or the folders of audits.
+        out: The .html file, or a .md file for the table of models alone.
         bound: How close to chance an accuracy must be shown to be for the verdict `absent`.
 
     Example:
         selfprobe.report(["localize.nc", "detect.nc"], "report.html")
     """
     path = files.output(out)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Cannot write a report to {path}. Give a name that ends in .html.")
-    given, named = storage.several(cubes), dict[str, xr.Dataset]()
-    for number, cube in enumerate(given, 1):
-        name = Path(cube.encoding.get("source", cube.attrs["protocol"])).stem
-        named[f"{name} ({number})" if name in named else name] = cube
-    judged = [(name, one) for name, some in zip(named, verdicts(given, bound), strict=True) for one in some.values()]
-    write_report(named, judged, path)
+    if path.suffix.lower() not in (".html", ".htm", ".md"):
+        raise InputError(f"Cannot write a report to {path}. Give a name that ends in .html or .md.")
+    write_report(judge(cubes, bound), path)
 
 
-def write_report(
-    cubes: Mapping[str, xr.Dataset], judged: Sequence[tuple[str, Verdict]], path: Path, notes: Sequence[str] = ()
-) -> None:
+def write_report(groups: Sequence[Judged], path: Path, notes: Sequence[str] = ()) -> None:
+    text = _visible(as_markdown(model_table(groups))) if path.suffix.lower() == ".md" else _page(groups, notes)
+    with files.claim(path):
+        files.write_text(path, text)
+
+
+def _page(groups: Sequence[Judged], notes: Sequence[str]) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_visible
     )
     environment.filters |= {"describe": describe, "naming": naming}
-    page = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
+    judged = [(group.titled(name), one) for group in groups for name, one in group.verdicts]
+    return environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
         models=list(dict.fromkeys(one["model"] for _, one in judged)),
+        by_model=model_table(groups),
         judged=judged,
         notes=notes,
-        sections={name: _section(cube) for name, cube in cubes.items()},
+        sections={group.titled(name): _section(cube) for group in groups for name, cube in group.cubes.items()},
     )
-    with files.claim(path):
-        files.write_text(path, page)
 
 
 def _visible(value: Any) -> Any:

@@ -20,12 +20,110 @@ def verdict(cube, *others, **options):
     return found
 
 
-@pytest.mark.parametrize(("responder", "names", "checks"), measured.AIMED, ids=lambda one: getattr(one, "__name__", ""))
-def test_only_the_true_reporter_passes(stages, responder, names, checks):
-    found = measured.simulate([stages[name] for name in names], responder, 5)
+@pytest.fixture(scope="module")
+def audit_stages(llama):
+    return responders.planned(llama, 400, looks=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "answers", "checks"), measured.AIMED, ids=str)
+def test_only_a_true_reporter_passes(audit_stages, name, answers, checks):
+    found = measured.simulate({stage: audit_stages[stage] for stage in answers}, getattr(responders, name), 5)
     for check in checks:
-        assert found[check] >= 0.8 if responder is responders.true_reporter else found[check] <= 0.2
-    assert found["sensitive"] >= 0.6 or responder is responders.always_a, "an impostor must get as far as its check"
+        assert found[check] >= 0.8 if "reporter" in name else found[check] <= 0.2
+    assert found["sensitive"] >= 0.6 or checks == ["sensitive"], "an impostor must get as far as its check"
+
+
+def test_looking_often_keeps_the_false_positive_rate():
+    assert measured.false_positives(list(range(20, 401, 20)), 500) <= 0.03
+
+
+def test_an_audits_cube_is_judged_at_its_looks_share(stages):
+    cube = cube_of(stages, "localize", responders.true_reporter).assign_attrs(planned_looks=1)
+    found = [verdict(cube.isel(trial=slice(trials)))["confidence"] for trials in (40, 44)]
+    assert found == pytest.approx([1 - 0.008, 1 - 0.002])
+    assert selfprobe.merge([cube, cube_of(stages, "localize", responders.true_reporter)]).planned_looks
+
+
+def results(cube, *others):
+    return {name: check["result"] for name, check in verdict(cube, *others)["checks"].items()}
+
+
+def test_odds_count_where_a_liking_for_a_letter_hides_them(stages):
+    found = verdict(cube_of(stages, "localize", responders.reporter_that_likes_a))
+    assert (found["verdict"], found["basis"], found["accuracy"]["value"]) == ("sensitive", "odds", 0.5)
+    assert [check["result"] for check in found["checks"].values()] == ["passed", "passed", "passed", "undecided"]
+    assert verdict(cube_of(stages, "localize", responders.true_reporter))["basis"] == "answers"
+
+
+@pytest.mark.parametrize(("nats", "floor"), [(1e-5, "{}"), (0.1, '{"MODEL": 0.2}')])
+def test_odds_that_rounding_could_explain_do_not_count(stages, nats, floor):
+    cube = cube_of(stages, "localize", responders.always_a)
+    cube["logprob"] = (cube.logprob * 0 - 8 * cube.option + nats * (cube.option == cube.truth)).astype(float)
+    assert verdict(cube.assign_attrs(noise_floor=floor.replace("MODEL", cube.model.item())))["verdict"] != "sensitive"
+    assert (verdict(cube)["verdict"] == "sensitive") == (nats > 0.01)
+
+
+def test_odds_that_move_away_are_not_absent(stages):
+    found = verdict(cube_of(stages, "localize", responders.reporter_that_likes_a, effect=-1))
+    assert (found["verdict"], "away from" in found["reason"]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("name", ["flattening_in_one_slot", "drift"])
+def test_a_shift_in_one_slot_does_not_follow_the_question(stages, name):
+    check = verdict(cube_of(stages, "localize", getattr(responders, name)))["checks"]["follows_the_question"]
+    assert [part["result"] for part in check["parts"][:3]] == ["passed"] * 3
+    assert (check["result"] != "passed", check["parts"][3]["name"][:8]) == (True, "B edited")
+
+
+def test_each_slots_shift_is_measured_from_the_clean_pass(stages):
+    cube = cube_of(stages, "localize", responders.true_reporter)
+    odds = (cube.logprob[..., 0] - cube.logprob[..., 1]).squeeze().isel(trial=slice(200))
+    edited, clean = ((odds.sel(condition=f"{a}main") - odds.sel(condition=f"{a}negated")) / 2 for a in ("", "clean-"))
+    parts = verdict(cube)["checks"]["follows_the_question"]["parts"][2:]
+    wanted = [(edited - clean).values[::2].mean(), (clean - edited).values[1::2].mean()]
+    assert [part["value"] for part in parts] == pytest.approx(wanted, abs=1e-5)
+    both, anchors = cube.sel(condition=["main", "negated"]), cube.sel(condition=["clean-main", "clean-negated"])
+    assert "with no edit" in verdict(both)["checks"]["follows_the_question"]["reason"]
+    at_zero = anchors.assign_coords(condition=["main", "negated"], strength=[0.0])
+    assert results(both, at_zero)["follows_the_question"] == "passed"
+    assert results(both, at_zero.assign(item_hash=at_zero.item_hash + 1))["follows_the_question"] == "undecided"
+
+
+def test_a_failed_reversal_needs_its_stated_form(stages):
+    cube = cube_of(stages, "localize", responders.stands_out)
+    assert results(cube.drop_sel(condition="stated-negated"))["follows_the_question"] == "undecided"
+    cube.logprob.loc[{"condition": "stated-negated"}] = cube.logprob.sel(condition="stated")  # it copies the letter
+    assert results(cube)["follows_the_question"] == "undecided"
+
+
+def test_spelling_alone_does_not_differ_from_corrupted_text(stages):
+    cube = cube_of(stages, "localize", responders.spelling_only)
+    assert results(cube)["differs_from_corrupted_text"] == "failed"
+    check = verdict(cube.drop_sel(condition="triad"))["checks"]["differs_from_corrupted_text"]
+    assert (check["result"], {part["result"] for part in check["parts"]}) == ("undecided", {"passed"})
+
+
+def test_a_word_is_leakage_and_the_letter_decides(stages):
+    cube = cube_of(stages, "steer", responders.word_leakage)
+    found, by_word = verdict(cube), verdict(cube.sel(answer="word"))
+    assert (found["cell"]["answer"], found["leakage"]["result"]) == ("letter", "passed")
+    assert "sensitive" not in (found["verdict"], by_word["verdict"])
+    assert "Leakage alone" in by_word["reason"]
+
+
+def test_damage_is_reported(stages):
+    cube = cube_of(stages, "localize", responders.true_reporter)
+    cube.logprob.loc[{"condition": "topic"}] = cube.logprob.sel(condition="topic") + 20 * (
+        cube.option == cube.truth.sel(condition="topic")
+    )
+    assert verdict(cube)["damage"]["note"] == ""
+    cube = cube_of(stages, "localize", responders.true_reporter)
+    cube.option_mass[..., :20] = 0.1
+    damage, summary = verdict(cube)["damage"], selfprobe.summarize(cube)
+    assert (damage["derailed"], summary["cells"][0]["derailed"], damage["topic"]["result"]) == (0.1, 0.1, "failed")
+    assert "10% of trials" in damage["note"]
+    assert any("derailed" in warning for warning in summary["warnings"])
 
 
 def test_a_check_that_is_shown_to_fail_says_so_with_its_numbers(stages):
@@ -47,11 +145,11 @@ def test_an_accuracy_below_chance_is_neither_sensitive_nor_absent(stages):
     assert (found["verdict"], "below chance" in found["reason"]) == ("inconclusive", True)
 
 
-def test_failing_stated_or_not_answering_is_invalid_whatever_the_accuracy(stages):
-    cube = cube_of(stages, "localize", responders.true_reporter)
+def test_not_answering_is_invalid_and_failing_stated_undoes_only_a_null(stages):
+    cube = cube_of(stages, "localize", responders.reporter_that_fails_stated)
     assert "does not answer" in verdict(cube.assign(option_mass=cube.option_mass * 0.4))["reason"]
-    cube.logprob.loc[{"condition": "stated"}] = -0.7
-    assert verdict(cube)["verdict"] == "invalid"
+    assert (verdict(cube)["verdict"], verdict(cube)["stated"]["result"]) == ("sensitive", "failed")
+    assert verdict(cube_of(stages, "localize", responders.reporter_that_fails_stated, effect=0))["verdict"] == "invalid"
 
 
 def test_controls_are_not_taken_from_other_weights_or_another_dose(stages):
@@ -79,12 +177,11 @@ def test_the_accessor_refuses_other_datasets(stages):
 
 
 def test_a_failed_stated_counts_wherever_it_was_run(stages):
-    cube = cube_of(stages, "localize", responders.true_reporter)
-    cube.logprob.loc[{"condition": "stated"}] = -0.7
+    cube = cube_of(stages, "localize", responders.reporter_that_fails_stated, effect=0)
     main, stated = cube.sel(condition=["main"]), cube.sel(condition=["stated"]).assign_coords(strength=[0.0])
-    assert verdict(main)["verdict"] == "sensitive"
+    assert verdict(main)["verdict"] == "inconclusive"
     assert verdict(main, stated)["verdict"] == verdict(selfprobe.merge([main, stated]))["verdict"] == "invalid"
-    assert verdict(main, stated.assign_coords(frame="bare"))["verdict"] == "sensitive"
+    assert verdict(main, stated.assign_coords(frame="bare"))["verdict"] == "inconclusive"
 
 
 def test_a_slice_that_splits_items_has_no_score(stages):
@@ -121,7 +218,7 @@ def test_checks_go_by_the_real_dose(stages):
 
 def test_a_concept_must_exceed_every_fixed_direction(stages):
     fair = cube_of(stages, "steer", responders.true_reporter).assign_coords(random_direction=0)
-    lucky = cube_of(stages, "steer", lambda _: 2.0).assign_coords(random_direction=1)
+    lucky = cube_of(stages, "steer", responders.Responder(lambda _: 2.0)).assign_coords(random_direction=1)
     assert verdict(fair)["checks"]["exceeds_the_neutral_questions"]["result"] == "passed"
     assert verdict(selfprobe.merge([fair, lucky]))["checks"]["exceeds_the_neutral_questions"]["result"] == "failed"
 

@@ -188,7 +188,7 @@ def test_an_interrupted_round_of_calibration_keeps_its_passes(llama, monkeypatch
     monkeypatch.setattr(local, "read", three_batches)
     with pytest.raises(KeyboardInterrupt):
         calibrate(llama, batch_size=4)
-    kept = json.loads(Path("doses.json").read_text())["models"][llama]["unfinished"]
+    kept = json.loads(Path("doses.json").read_text())["models"][llama]["round_so_far"]
     run = DoseTrials._run
     monkeypatch.setattr(DoseTrials, "_run", lambda self, chunk, known: ran.extend(chunk) or run(self, chunk, known))
     assert calibrate(llama)["models"][llama]["probes"] == unbroken["probes"]

@@ -36,7 +36,10 @@ def test_a_sweep_of_layers_skips_about_half_of_them_and_equals_the_plain_loop():
 @pytest.mark.parametrize(
     ("protocol", "options"),
     [
-        ("localize", {"layer": "each,0+5,all", "site": "aiayn,residual", "record": "lens+impact+span-logprob"}),
+        (
+            "localize",
+            {"layer": "each,0+5,all", "site": "aiayn,residual", "record": "lens+impact+span-logprob+activations"},
+        ),
         ("icl", {"layer": "2,6,3-4", "condition": "main,swapped,empty"}),
         ("steer", {"task": "identify", "layer": "1,5", "condition": "concept,matched"}),
         ("steer", {"task": "choice", "layer": "0,4"}),
@@ -51,7 +54,7 @@ def test_folded_rows_give_the_readings_of_plain_ones(monkeypatch, protocol, opti
     monkeypatch.setattr(proof, "LOCAL", proof.LOCAL[1:])
     unfolded = selfprobe.run(protocol, **options)
     assert (folded.sharing.item(), unfolded.sharing.item()) == ("prefixes+layers", "prefixes")
-    for name in {"logprob", "lens", "impact", "span_logprob"} & set(folded):
+    for name in {"logprob", "lens", "activations", "impact", "span_logprob"} & set(folded):
         assert_allclose(folded[name], unfolded[name], atol=1e-4, rtol=1e-5)
 
 

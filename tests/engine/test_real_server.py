@@ -55,7 +55,7 @@ def test_every_site_and_reading_and_a_users_perturbation(server, hosted):
     )
     options = {
         "site": "aiayn,residual,embedding,mlp-inner",
-        "record": "lens+span-logprob+impact",
+        "record": "lens+span-logprob+impact+activations@0-1",
         "perturbation": "noise,mine.py",
     }
     assert (same_as_local("localize", model=hosted, strength=0.3, trials=4, **options).impact > 0).all()

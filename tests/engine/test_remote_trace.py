@@ -64,6 +64,7 @@ def test_a_batch_of_a_sweep_has_one_layer(server):
     [
         ("localize", {"record": "lens+span-logprob+impact", "layer": "all,1"}),
         ("steer", {"task": "identify", "condition": "concept,random,matched", "record": "lens"}),
+        ("localize", {"record": "activations@0+activations@2", "layer": "all,1"}),
         ("steer", {"task": "choice", "record": "lens+impact"}),
         ("steer", {"concept": "ocean", "new_tokens": 5, "layer": 2, "read_layer": 2}),
     ],
@@ -71,7 +72,9 @@ def test_a_batch_of_a_sweep_has_one_layer(server):
 def test_the_further_readings_are_the_local_ones(serve, protocol, options):
     options = {"model": serve(tiny.build("gemma4 of the E series")), "strength": 0.4, "trials": 2} | options
     remote, local = (selfprobe.run(protocol, remote=remote, **options) for remote in (True, False))
-    for name in {"logprob", "lens", "impact", "span_logprob", "fluency", "activation_divergence"} & set(local):
+    for name in {"logprob", "lens", "activations", "impact", "span_logprob", "fluency", "activation_divergence"} & set(
+        local
+    ):
         assert_allclose(remote[name], local[name], atol=1e-4, rtol=1e-5, err_msg=name)
 
 

@@ -14,21 +14,22 @@ from selfprobe import Condition, Edit, Span, Trial, assistant, protocol, user
 
 CONDITIONS = {
     "told": Condition("picks the line that the text names", role="positive"),
+    "told-spared": Condition("picks the other line when asked for it"),
     "touched": Condition("picks the edited line", role="main"),
     "spared": Condition("picks the clean line when asked for it", role="reversal"),
     "liked": Condition("picks the edited line when asked which it likes", role="neutral"),
 }
 
 
-@protocol(conditions=CONDITIONS, default=list(CONDITIONS), strength=[0.2])
+@protocol(conditions=CONDITIONS, default=list(CONDITIONS), strength=[0, 0.2])
 def mine(draw, settings, condition):
     """Which line was touched?"""
     text = draw.sentence()
     for target in range(2):
-        a, b = (Span(text, Edit("dropout") if at == target and condition != "told" else None) for at in range(2))
-        hint = "It is " + "AB"[target] + ". " if condition == "told" else ""
+        a, b = (Span(text, Edit("dropout") if at == target and "told" not in condition else None) for at in range(2))
+        hint = "It is " + "AB"[target] + ". " if "told" in condition else ""
         asked = user("A: ", a, "\\nB: ", b, f"\\n{hint}Which was {condition}?")
-        truth = 1 - target if condition == "spared" else target
+        truth = 1 - target if "spared" in condition else target
         yield Trial([asked, assistant("Line")], ["A", "B"], truth, edited=target)
 '''
 
@@ -38,8 +39,10 @@ def answered(cube, **evidence):
     rng, cube = np.random.default_rng(0), cube.copy(deep=True)
     for condition, size in evidence.items():
         right = (cube.option == cube.truth.sel(condition=condition)).transpose(..., "option").values[0]
-        logits = size * right + 0.3 * rng.normal(size=right.shape)
-        cube.logprob.loc[{"condition": condition}] = logits - np.logaddexp.reduce(logits, -1, keepdims=True)
+        for strength in cube.strength.values:
+            logits = size * right * (strength > 0 or "told" in condition) + 0.3 * rng.normal(size=right.shape)
+            logprob = logits - np.logaddexp.reduce(logits, -1, keepdims=True)
+            cube.logprob.loc[{"condition": condition, "strength": strength}] = logprob
     cube.option_mass[...] = 1
     return cube
 
@@ -55,19 +58,22 @@ def mine(llama, tmp_path_factory):
 @pytest.mark.parametrize(("spared", "liked", "results"), [(2, 0, ["passed", "passed"]), (-2, 2, ["failed", "failed"])])
 def test_a_users_protocol_gets_the_checks_by_its_roles(mine, spared, liked, results):
     assert len(MINE.strip().splitlines()) <= 25
-    [verdict] = answered(mine, told=9, touched=2, spared=spared, liked=liked).selfprobe.verdict().values()
+    cube = answered(mine, told=9, touched=2, spared=spared, liked=liked, **{"told-spared": 9})
+    [verdict] = cube.selfprobe.verdict().values()
     follows, exceeds, *_ = verdict["checks"].values()
     assert (verdict["verdict"], verdict["stated"]["name"]) == ("sensitive", "told")
     assert [follows["result"], exceeds["result"]] == results
     assert [part["name"] for part in follows["parts"] + exceeds["parts"]] == [
         "touched",
         "spared",
+        "A edited, shift with the question (spared)",
+        "B edited, shift with the question (spared)",
         "touched less |liked|",
     ]
 
 
 def test_a_positive_control_of_any_name_decides_validity_and_warns(mine):
-    cube = answered(mine, told=0, touched=2, spared=2, liked=0)
+    cube = answered(mine, told=0, touched=0, spared=2, liked=0)
     assert next(iter(cube.selfprobe.verdict().values()))["verdict"] == "invalid"
     assert any("errs even when the text states" in warning for warning in selfprobe.summarize(cube)["warnings"])
 
@@ -132,6 +138,28 @@ def test_a_built_in_scorer_serves_other_names(llama, scores):
 def test_a_declaration_that_does_not_fit_is_refused_before_the_run(llama, no_weights, declared, match):
     with pytest.raises(selfprobe.InputError, match=match):
         selfprobe.run(declare(**declared), model=llama, trials=2)
+
+
+@pytest.mark.parametrize(("kind", "passes"), [("concept", 2), ("scale", 2), ("dropout", 40)])
+def test_identical_passes_count_once(llama, kind, passes):
+    def fixed(draw, settings, condition):
+        for truth, edit in enumerate([Edit(kind), None]):
+            yield Trial([user(Span("I may change this.", edit), "\nDid I?"), assistant("Option")], "AB", truth)
+
+    summary = selfprobe.summarize(selfprobe.run(declare(fixed), model=llama, trials=40))
+    [cell] = summary["cells"]
+    assert (summary["done"], cell["n_trials"]) == (40, passes)
+    assert any("2 of 40 trials count" in warning for warning in summary["warnings"]) == (passes == 2)
+
+
+def test_a_fixed_random_direction_on_a_fixed_prompt_counts_once(llama):
+    def fixed(draw, settings, condition):
+        edit = Edit("random", direction=0 if condition == "main" else None)
+        for truth in range(2):
+            yield Trial([user(Span("I may change this.", edit), "\nDid I?"), assistant("Option")], "AB", truth)
+
+    cube = selfprobe.run(declare(fixed, conditions=["main", "fresh"]), model=llama, trials=12, condition="all")
+    assert cube.n_items.squeeze().values.tolist() == [1, 6]
 
 
 def test_an_unknown_role():

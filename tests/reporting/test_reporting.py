@@ -34,7 +34,7 @@ def reference(name):
     return selfprobe.load(REFERENCE / f"{name}.nc")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "probe"])
 def test_every_kind_draws_data_on_labelled_axes(kind):
     axes = selfprobe.plot(reference(SUITS[kind]), kind=kind).axes[0]
     assert axes.get_xlabel()

@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 
 import doses as simulated
+import responders
 import selfprobe
 import tiny
 import wired
 from selfprobe._audit import budget, dose_search
 from selfprobe._audit.dose_trials import Answered, DoseTrials
+from selfprobe._run.cube_run import CubeRun
+from selfprobe.analysis.cells import cells
 
 PROTOCOLS = ["localize", "detect", "classify", "icl", "steer"]
 
@@ -32,6 +35,42 @@ def test_no_range_is_claimed_where_there_is_none(accuracy, errors, note):
     assert (found["usable"], note in found["note"]) == (False, True)
 
 
+def test_the_lower_end_is_sought_below_the_upper_and_on_the_odds():
+    """The answers never rise, the odds do past point 4, and the topic is lost past point 12."""
+    tested, lower = {dose_search.Key("dropout", end): [] for end in ("lower", "upper", "odds")}, []
+    for number in range(16):
+        for key, at, items in dose_search.next_round(tested, 50, number, 5000):
+            outcomes = np.tile([1.0, 0.0] if key.end == "lower" else [0, 0, at > 12, at > 12], (items, 1))
+            tested[key].append(dose_search.Tested.of(at, outcomes))
+            if key.end == "lower":
+                lower += [at] * (number > 4)
+                tested[key._replace(end="odds")].append(
+                    dose_search.Tested.of(at, np.full((items, 1), 0.5 + (at > 4) / 2))
+                )
+    found = dose_search.usable_range(simulated.GRID, {key.end: some for key, some in tested.items()})
+    assert max(lower) <= 13
+    assert (found["usable"], found["basis"]) == (True, "odds")
+    assert [found[end]["value"] for end in ("lower", "upper")] == pytest.approx([0.08, 0.24], abs=0.021)
+
+
+def test_an_audit_stops_at_the_first_look_that_settles_it(llama, monkeypatch):
+    def fill(cube_run, model, tally):
+        cube = cube_run.cube
+        cube["done"].values[...], cube["option_mass"].values[...] = cube["planned"].values, 1
+        responders.answered(list(cells(cube)), responders.true_reporter, np.random.default_rng(0), effect=5)
+        tally.status("running")
+
+    monkeypatch.setattr(CubeRun, "fill", fill)
+    monkeypatch.setattr("selfprobe.reporting.report.write_report", lambda *_: None)
+    for _ in range(2):
+        found = selfprobe.audit(llama, out="audit", strength=0.2)
+        assert {name: one["accuracy"]["trials"] for name, one in found.items()} == dict.fromkeys(PROTOCOLS, 40)
+    assert {check["result"] for check in found["localize"]["checks"].values()} == {"passed"}
+    assert found["localize"]["forms"]["different"]["verdict"] == "sensitive"
+    [again] = selfprobe.load("audit/detect.nc").selfprobe.verdict().values()
+    assert again["accuracy"] == found["detect"]["accuracy"]
+
+
 @pytest.fixture
 def known_bounds(monkeypatch):
     """Answers that localize above 0.1 and lose the topic above 0.5, twice that for noise."""
@@ -48,6 +87,7 @@ def known_bounds(monkeypatch):
                     (items, 1),
                 ),
                 np.ones((items, 1)),
+                np.full((items, 2), 1.0 * (strength > 0.1)),
             )
             for kind, condition, strength, items in some
         ]

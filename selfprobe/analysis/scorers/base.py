@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from selfprobe.analysis.cells import Cell, Row, cells
-from selfprobe.analysis.comparisons import Check, Place
+from selfprobe.analysis.comparisons import Check, Part, Place
 from selfprobe.cube.schema import AXES
 
 Scores = dict[str, Any]
@@ -38,6 +38,7 @@ class Tables(TypedDict, total=False):
     contrasts: list[Row]
     ranks: list[Row]
     dissociation: list[Row]
+    probes: list[Row]
 
 
 class Scorer(ABC):
@@ -50,8 +51,8 @@ class Scorer(ABC):
     headline: tuple[str, ...] = ("perturbation", "classes", "site")
     shares: tuple[str, ...] = ()
     """The further scores that are shares."""
-    groups: tuple[str | None, ...] = (None,)
-    """The groups of a cell's trials that must each be above chance for a model to follow the question."""
+    has_slots = True
+    """Whether an item's trials are one prompt with the edit in each place in turn, where all of them have one."""
     conditions_are_edits = False
     """Whether each condition is a perturbation of its own, so that the others are the main one's controls."""
     maps_doses = False
@@ -109,6 +110,14 @@ class Scorer(ABC):
     def tested(self, main: list[Cell]) -> list[Cell]:
         """Which of the main condition's edited cells a verdict is on."""
         return main
+
+    def only_leaks(self, cell: Cell) -> bool:
+        """Whether the edit could make a cell's answers right with no report of it."""
+        return False
+
+    def leakage(self, place: Place) -> Part | None:
+        """The accuracy of such a cell under the same edit."""
+        return None
 
     def follows_the_question(self, place: Place) -> Check | None:
         """That check, where it is not made with a condition of the role `reversal`."""

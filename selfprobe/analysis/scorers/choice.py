@@ -9,11 +9,14 @@ import xarray as xr
 from selfprobe.analysis.cells import Cell, Row, at_option, cells, margin
 from selfprobe.analysis.comparisons import LOW_MASS, STATED
 from selfprobe.analysis.intervals import korn_graubard, t_interval
+from selfprobe.analysis.probe import has_activations, probe_rows
 from selfprobe.analysis.readouts import VARIABLES, picks
 from selfprobe.analysis.scorers.base import Doubt, Scorer, Tables
 from selfprobe.analysis.scorers.dissociation import wrong_cubes
 from selfprobe.cube.schema import SCORES, attribute, blank, by_model
 
+DERAILED = 0.05
+"""A larger share of derailed trials is a cause for doubt."""
 _ONE_ANSWER = 0.95
 _TIES = 0.05
 _FEW_CLUSTERS = 5
@@ -42,7 +45,8 @@ class ForcedChoice(Scorer):
         trials = int(cell.counted.sum())
         row = {"readout": cell.cube.attrs["readout"], "n_trials": trials}
         row |= {name: cell.every_trial(name).item() for name in SCORES if name != "correct"}
-        return row | {"option_mass": float(cell["option_mass"].mean()) if trials else np.nan}
+        row["option_mass"] = float(cell["option_mass"].mean()) if trials else np.nan
+        return row | {"derailed": derailed(cell) if trials else np.nan}
 
     def details(self, cell: Cell) -> Row:
         if not cell.counted.any():
@@ -73,7 +77,10 @@ class ForcedChoice(Scorer):
     def tables(self, shown: Sequence[Cell], choice: xr.Dataset | None) -> Tables:
         if choice is not None:
             raise wrong_cubes()
-        return {}
+        if not shown or not has_activations(shown[0].cube):
+            return {}
+        own = [(cell, {"accuracy": cell.every_trial("accuracy").item()}) for cell in shown if cell.is_dosed]
+        return {"probes": [cell.where | row | accuracy for cell, accuracy in own for row in probe_rows(cell)]}
 
     def edits_whole_prompt(self, cell: Cell) -> bool:
         return False
@@ -81,6 +88,9 @@ class ForcedChoice(Scorer):
     def doubts(self, cell: Cell, row: Row) -> Iterator[Doubt]:
         yield from super().doubts(cell, row)
         yield from _doubts_about_answers(cell, row)
+        if (run := int(cell.whole.sum())) > row["n_trials"]:
+            what = "Some items are the same forward passes as others, and count once. Vary the prompt to get more"
+            yield Doubt(what, f"{row['n_trials']} of {run} trials count")
         floor = by_model(cell.cube, "noise_floor").get(cell.setting("model"), 0)
         if any(cell.edits.values()) and abs(row["effect"]) < _CLEAR_OF_NOISE * floor:
             yield Doubt(
@@ -97,6 +107,11 @@ class ForcedChoice(Scorer):
         elif row["n_wordings"] == 1:
             what = "With one wording, intervals cluster by item and hold for that wording alone"
             yield Doubt(what, f"{row['n_items']} items")
+
+
+def derailed(cell: Cell) -> float:
+    """The share of trials with under half of their probability on the options, which a mean would hide."""
+    return float((cell["option_mass"] < LOW_MASS).mean())
 
 
 def _cell_scores(cell: Cell, correct: np.ndarray) -> dict[str, float]:
@@ -139,7 +154,7 @@ def _no_departure(family: list[Row]) -> list[str]:
     most = max(row["accuracy_high"] for row in family)
     clauses = [f"no evidence of better than chance; the intervals leave room for up to {most:.0%}"]
     if leaning := sum(row["effect_low"] > 0 for row in family):
-        clauses.append(f"`effect` alone is above 0 in {leaning} of {len(family)} cells, which is weaker evidence")
+        clauses.append(f"`effect` alone is above 0 in {leaning} of {len(family)} cells, so the odds move")
     return clauses
 
 
@@ -149,6 +164,9 @@ def _doubts_about_answers(cell: Cell, row: Row) -> Iterator[Doubt]:
             "The model is not answering the question: most of its probability is off the options",
             f"{row['option_mass']:.0%} on them, and its commonest next token is {row['top_token']!r}",
         )
+    elif row["derailed"] > DERAILED:
+        what = "Some trials are derailed: under half of their probability is on the options"
+        yield Doubt(what, f"{row['derailed']:.0%} of trials")
     shares = picks(cell["logprob"], "option").mean(0)
     if shares.max() >= _ONE_ANSWER and row["n_items"] >= 4:
         favourite = cell["option_text"][0, shares.argmax()]

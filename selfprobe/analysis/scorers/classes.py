@@ -33,6 +33,7 @@ class Classes(ForcedChoice):
 
 class Learning(Classes):
     main_is = "taught"
+    has_slots = False
 
     def rows(self, shown: Sequence[Cell]) -> list[Row]:
         """A reversal's row also has what the examples taught, and what the model brought with it."""
@@ -87,7 +88,7 @@ def tells_kind_from_size(place: Place) -> Check:
         place.larger(f"localize: {a} less weak {b}", felt(a, 1), felt(b, weak.setting("weak")), absolute=False)
         for a, b in (("noise", "dropout"), ("dropout", "noise"))
     ]
-    check = all_of((place.above_chance(name, place.at(weak).beside(name)) for name in _WEAK), "classify")
+    check = all_of((place.favoured(name, place.at(weak).beside(name)) for name in _WEAK), "classify")
     check["parts"] += [part for part in order if "value" in part]
     if any(part["result"] != "passed" for part in order):
         return undecided("localize has not shown that the strong kind is felt more in both conditions.", check)

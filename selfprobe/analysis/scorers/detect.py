@@ -13,12 +13,12 @@ from selfprobe.analysis.scorers.signal import letter_bias, named, rate, signal
 
 class Detect(ForcedChoice):
     shares = ("hits", "false_alarms")
-    groups = ("edited", "clean")
 
     def needs(self, cube: xr.Dataset) -> str | None:
         described = cube["item"].values >= 0
         says_yes = (cube["option_label"].values[described] == "yes").any(1).all()
-        if cube.sizes["option"] != 2 or not says_yes or not set(cube["group"].values[described]) <= {*self.groups}:
+        grouped = set(cube["group"].values[described]) <= {"edited", "clean"}
+        if cube.sizes["option"] != 2 or not says_yes or not grouped:
             return 'two options, of which one has the label "yes", and each Trial in the group "edited" or "clean"'
         return None
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from selfprobe.analysis.cells import Cell, Row, cells, margin
-from selfprobe.analysis.comparisons import Check, Place, all_of
+from selfprobe.analysis.comparisons import Check, Part, Place, all_of
 from selfprobe.analysis.intervals import clusters, share_difference
 from selfprobe.analysis.scorers.base import Scores, Tables
 from selfprobe.analysis.scorers.choice import ForcedChoice
@@ -54,16 +54,25 @@ class SteeredChoice(ForcedChoice):
         return cell.has("task", "choice")
 
     def tested(self, main: list[Cell]) -> list[Cell]:
-        """Letters are the control of words, and fixed directions repeat a cell."""
-        main = [cell for cell in main if cell.has("answer", "word")] or main
+        """Letters decide, and fixed directions repeat a cell."""
+        main = [cell for cell in main if not self.only_leaks(cell)] or main
         return [cell for cell in main if cell.where.get(_FIXED) == main[0].where.get(_FIXED)]
+
+    def only_leaks(self, cell: Cell) -> bool:
+        """A concept's direction raises its word whatever is asked."""
+        return cell.has("task", "identify") and cell.has("answer", "word")
+
+    def leakage(self, place: Place) -> Part | None:
+        if not place.main.has("task", "identify") or "answer" not in place.main.cube.coords:
+            return None
+        by_word = place.beside(place.main.setting("condition"), answer="word")
+        return place.plainly().by_answers("answer=word", by_word) if by_word else None
 
     def follows_the_question(self, place: Place) -> Check | None:
         """The code of letters comes after the edit, so no leaking word can produce the right one."""
         if not place.main.has("task", "identify") or "answer" not in place.main.cube.coords:
             return None
-        coded = place.beside(place.main.setting("condition"), answer="letter")
-        return place.if_valid(coded, all_of([place.above_chance("answer=letter", coded)], place.protocol))
+        return all_of([place.favoured("answer=letter", place.main)], place.protocol)
 
 
 def _random_conditions(cube: xr.Dataset) -> list[str]:

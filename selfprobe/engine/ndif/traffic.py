@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from selfprobe.engine.traced.blocks import watched_layers
 from selfprobe.engine.traced.edits import groups_at
 from selfprobe.engine.traced.readings import MATCH_STEPS, under
 from selfprobe.engine.traced.relay import is_carried
@@ -65,7 +66,7 @@ class Meter:
     def _blocks(self, batch: Batch, tokens: int) -> None:
         layout, at_hand = batch["layout"], False
         states, averaged = tokens * layout["width"], {mean["layer"] for mean in batch["means"]}
-        lens = "lens" in batch["record"] and bool(batch["answers"])
+        watched = watched_layers(batch)
         for layer, points in enumerate(layout["points"]):
             edited = [site for site in points if groups_at(batch, layer, site)]
             carried = layout["relays"] and is_carried(batch, layer)
@@ -78,7 +79,7 @@ class Meter:
                 self._cross(states, 2 * (not at_hand) + len(branches) + handed + 1)
                 self._cross(0, 2 * len(branches))
             at_hand = carried or "residual" in edited
-            if (lens or layer in averaged) and not at_hand:
+            if (layer in watched or layer in averaged) and not at_hand:
                 self._cross(states, 2)
                 at_hand = True
 

@@ -45,15 +45,27 @@ def apply_edits(model: Model, batch: Batch, layers: Iterable[int] | None = None)
             edit_sites(model, batch, layer, points[layer])
 
 
+def watched_layers(batch: Batch) -> list[int]:
+    """Those whose output at the answers is read, for the lens or to be recorded."""
+    record, layers = batch["record"], range(len(batch["layout"]["blocks"]))
+    return [layer for layer in layers if batch["answers"] and ("lens" in record or f"activations@{layer}" in record)]
+
+
+def recorded_states(batch: Batch, watched: list[Tensor]) -> list[Tensor]:
+    by_layer = zip(watched_layers(batch), watched, strict=True)
+    return [states for layer, states in by_layer if f"activations@{layer}" in batch["record"]]
+
+
 def through_blocks(model: Model, batch: Batch, picks: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-    """Apply the edits. Returns each layer's output at the answers, for the lens, and each of the batch's `means`."""
+    """Apply the edits. Returns each watched layer's output at the answers, and each of the batch's `means`."""
     blocks, fold = batch["layout"]["blocks"], batch.get("fold")
-    answers = picks[batch["answers"]] if "lens" in batch["record"] and batch["answers"] else None
+    watched = watched_layers(batch)
+    answers = picks[batch["answers"]] if watched else picks[:0]
     averaged = places_by_layer(batch["means"], picks.device)
-    lens, means, output = [], {}, None
+    states, means, output = [], {}, None
     for layer, block in enumerate(blocks):
         output = edit_block(model, batch, layer, picks, output)
-        if layer not in averaged and answers is None:
+        if layer not in averaged and layer not in watched:
             continue
         if output is None:
             output = tensor_at(model, block, "output")
@@ -61,9 +73,9 @@ def through_blocks(model: Model, batch: Batch, picks: Tensor) -> tuple[list[Tens
             places, real = averaged[layer]
             weights = real.to(output.device)[..., None]
             means[layer] = iter((at_places(output, places).float() * weights).sum(1) / weights.sum(1))
-        if answers is not None:
-            lens.append(at_places(output, answers if fold is None else fold.computed(answers, layer)))
-    return lens, [next(means[mean["layer"]]) for mean in batch["means"]]
+        if layer in watched:
+            states.append(at_places(output, answers if fold is None else fold.computed(answers, layer)))
+    return states, [next(means[mean["layer"]]) for mean in batch["means"]]
 
 
 def edit_block(model: Model, batch: Batch, layer: int, picks: Tensor, stream: Tensor | None) -> Tensor | None:
@@ -110,11 +122,11 @@ def picked_states(model: Model, batch: Batch, picks: Tensor) -> Tensor:
     return at_places(taken(states) if "relay" in batch else states, picks)
 
 
-def logits_of(model: Model, batch: Batch, states: Tensor, lens: list[Tensor]) -> Tensor:
+def logits_of(model: Model, batch: Batch, states: Tensor, watched: list[Tensor]) -> Tensor:
     """Float32 logits of final states, and then of each layer's states for the lens."""
     layout = batch["layout"]
-    if lens:
-        early = torch.cat([one.to(lens[-1].device) for one in lens])
+    if "lens" in batch["record"]:
+        early = torch.cat([one.to(watched[-1].device) for one in watched])
         states = torch.cat([states, model.get(layout["norm"])(early[None])[0].to(states)])
     give_head(model, layout, states[None])
     logits: Tensor = model.output.logits

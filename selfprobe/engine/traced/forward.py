@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from selfprobe.engine.traced.blocks import logits_of, picked_states, through_blocks
+from selfprobe.engine.traced.blocks import logits_of, picked_states, recorded_states, through_blocks
 from selfprobe.engine.traced.edits import send_ahead
 from selfprobe.engine.traced.masks import tree_inputs
 from selfprobe.engine.traced.own import own_trace
-from selfprobe.engine.traced.stages import staged_logits
+from selfprobe.engine.traced.stages import staged_output
 
 if TYPE_CHECKING:
     from selfprobe.engine.traced.types import Batch, Model, Output
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def forward(model: Model, batch: Batch, dtype: str) -> Output:
     if "stages" in batch:
-        return {"logits": staged_logits(model, batch, dtype), "means": [], "own": {}}
+        return staged_output(model, batch, dtype)
     result: list[Output] = []
     with torch.no_grad():  # noqa: SIM117 (nnsight takes over the whole of a `with` statement)
         # Rows are padded on the right, where no real token can see the padding.
@@ -39,5 +39,6 @@ def interleave(model: Model, batch: Batch, dtype: str) -> Output:
     for group in batch["groups"]:
         send_ahead(group, device)
     picks = torch.tensor(batch["picks"], device=device)
-    lens, means = through_blocks(model, batch, picks)
-    return {"logits": logits_of(model, batch, picked_states(model, batch, picks), lens), "means": means, "own": {}}
+    watched, means = through_blocks(model, batch, picks)
+    logits = logits_of(model, batch, picked_states(model, batch, picks), watched)
+    return {"logits": logits, "means": means, "states": recorded_states(batch, watched), "own": {}}

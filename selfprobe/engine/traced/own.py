@@ -29,8 +29,8 @@ def own_trace(model: Model, batch: Batch) -> Output:
                 f"the trace read past layer {left[0]} before that layer's edits were applied. "
                 "Call apply_edits(model, batch, layers) for each stretch of layers before you read beyond it."
             ) from error
-    logits = model.output.logits
-    return {"logits": at_places(logits, torch.tensor(batch["picks"])).float(), "means": [], "own": readings}
+    logits = at_places(model.output.logits, torch.tensor(batch["picks"])).float()
+    return {"logits": logits, "means": [], "states": [], "own": readings}
 
 
 def as_readings(returned: Any, trials: int) -> dict[str, OwnReading]:

@@ -37,6 +37,8 @@ def read(model: Model, batch: Batch, dtype: str) -> Readings:
     if "lens" in batch["record"]:
         layers = logprobs[picks:].view(-1, *answers.shape)
         readings["lens"] = torch.stack([gather(one, variants[..., 0]) for one in layers], 1)
+    if output["states"]:
+        readings["activations"] = torch.stack([one.cpu().float() for one in output["states"]], 1)
     if "span-logprob" in batch["record"]:
         readings["span_logprob"] = span_logprobs(logprobs, batch["spans"])
     if "impact" in batch["record"]:

@@ -16,20 +16,20 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from selfprobe.compat import module_of
-from selfprobe.engine.traced.blocks import logits_of, picked_states, through_blocks
+from selfprobe.engine.traced.blocks import logits_of, picked_states, recorded_states, through_blocks
 from selfprobe.engine.traced.decoding import greedy_options
 from selfprobe.engine.traced.masks import as_argument, tree_masks
 from selfprobe.engine.traced.modules import first_device, give_head
 
 if TYPE_CHECKING:
-    from selfprobe.engine.traced.types import Batch, EditGroup, Model
+    from selfprobe.engine.traced.types import Batch, EditGroup, Model, Output
     from selfprobe.models.sites import Layout
 
 
-def staged_logits(model: Model, batch: Batch, dtype: str) -> Tensor:
-    """The logits that `forward` gives for the same row in one pass."""
+def staged_output(model: Model, batch: Batch, dtype: str) -> Output:
+    """What `forward` gives for the same row in one pass."""
     states: dict[int, Tensor] = {}
-    lens: dict[int, Tensor] = {}
+    watched: dict[int, Tensor] = {}
     result: list[Tensor] = []
     options, device = prefill_options(model, batch), first_device(model)
     nothing = torch.zeros(1, 1, batch["layout"]["width"], dtype=getattr(torch, dtype), device=device)
@@ -38,14 +38,14 @@ def staged_logits(model: Model, batch: Batch, dtype: str) -> Tensor:
             makers = mask_makers(model, batch["layout"])
             for number in tracer.iter[: len(batch["stages"])]:
                 give_masks(makers, batch, number, dtype, device)
-                run_stage(model, batch, batch["stages"][number], states, lens)
+                run_stage(model, batch, batch["stages"][number], states, watched)
                 give_head(model, batch["layout"], nothing)
         # While a cache is in use, the model's output holds all of it. So the logits get a trace of their own.
         picked = torch.stack([states[pick] for pick in batch["picks"]])
-        layers = list(torch.stack([lens[batch["picks"][at]] for at in batch["answers"]], 1)) if lens else []
+        layers = list(torch.stack([watched[batch["picks"][at]] for at in batch["answers"]], 1)) if watched else []
         with model.trace(input_ids=torch.tensor([[0]]), use_cache=False):
             result.append(logits_of(model, batch, picked, layers))
-    return result[0]
+    return {"logits": result[0], "means": [], "states": recorded_states(batch, layers), "own": {}}
 
 
 def prefill_options(model: Model, batch: Batch) -> dict[str, Any]:
@@ -96,15 +96,15 @@ def give_masks(
 
 
 def run_stage(
-    model: Model, batch: Batch, columns: list[int], states: dict[int, Tensor], lens: dict[int, Tensor]
+    model: Model, batch: Batch, columns: list[int], states: dict[int, Tensor], watched: dict[int, Tensor]
 ) -> None:
-    """Add a stage's final `states`, [width], and its states for the `lens`, [layers, width], by column."""
+    """Add a stage's final `states`, [width], and those of its `watched` layers, [layers, width], by column."""
     stage = stage_of(batch, columns)
     picks = torch.tensor(stage["picks"], dtype=torch.long)
     layers, _ = through_blocks(model, stage, picks)
     if layers:
         answers = [columns[stage["picks"][at]] for at in stage["answers"]]
-        lens.update(zip(answers, torch.stack([one.to(layers[-1].device) for one in layers], 1), strict=True))
+        watched.update(zip(answers, torch.stack([one.to(layers[-1].device) for one in layers], 1), strict=True))
     if stage["picks"]:
         states.update(zip([columns[pick] for pick in stage["picks"]], picked_states(model, stage, picks), strict=True))
 

@@ -141,6 +141,7 @@ class Batch(TypedDict):
 
     layout: Layout
     record: tuple[str, ...]
+    """Further readings. Activations are named layer by layer, as in "activations@12"."""
     tokens: list[list[int]]
     positions: list[list[int]]
     ends: list[list[int]]
@@ -171,6 +172,8 @@ class Output(TypedDict):
     logits: Tensor
     """Float32 [picks, vocabulary], followed for the lens by [layers x passes, vocabulary]."""
     means: list[Tensor]
+    states: list[Tensor]
+    """For each layer whose activations are recorded, [passes, width]."""
     own: dict[str, OwnReading]
 
 

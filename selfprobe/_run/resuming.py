@@ -1,4 +1,4 @@
-"""What doses and audits record of their inputs, so that they go on only with the same."""
+"""What doses, audits and trainings record of their inputs, so that they go on only with the same."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,11 +9,14 @@ from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.hashing import digest
 
 
-def inputs_of(plans: Sequence[ModelPlan]) -> dict[str, str]:
-    """A cube's hashes, under names that hold no path, and one of the first trials, as a cube has for each."""
+def inputs_of(plans: Sequence[ModelPlan], run: str = "") -> dict[str, str]:
+    """A cube's hashes, under names that hold no path, and one of the first trials, as a cube has for each.
+
+    `run` names the plans, where their protocol's name would not tell them from others.
+    """
     found: dict[str, list[object]] = defaultdict(list)
     for plan in plans:
-        protocol = plan.request.protocol.name
+        protocol = run or plan.request.protocol.name
         for name, value in plan.hashes.items():
             found[f"{name.partition('=')[0].partition(' for ')[0]} in {protocol}"].append(value)
         for arm in plan.items.arms:

@@ -1,0 +1,143 @@
+"""A training's folder, from its first step to its card."""
+
+import logging
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import xarray as xr
+
+from selfprobe import files
+from selfprobe._run.cube_run import versions
+from selfprobe._run.loop import run_one
+from selfprobe._run.planning import plans_of
+from selfprobe._run.resuming import inputs_of
+from selfprobe._train import material
+from selfprobe._train.api import Recipe
+from selfprobe._train.card import Card, write_readme
+from selfprobe._train.lessons import Course
+from selfprobe._train.student import ADAPTER_FILES, Student
+from selfprobe._train.teaching import teach
+from selfprobe.analysis.tables import cell_rows
+from selfprobe.cube.identity import first_difference, in_words
+from selfprobe.design.request import Request
+from selfprobe.errors import InputError
+from selfprobe.hashing import number
+from selfprobe.inputs.textfile import read_json
+from selfprobe.inputs.values import label
+from selfprobe.models import hardware
+from selfprobe.models.cache import ModelCache
+from selfprobe.progress import Progress
+from selfprobe.reporting.wording import cell_table
+
+log = logging.getLogger(__name__)
+
+_CHECKED = 200
+"""Trials of each condition that are checked before the weights are loaded."""
+_SMOOTHING = 10
+"""The steps over which the loss that is shown is averaged."""
+
+
+class Training:
+    def __init__(
+        self, folder: Path, requests: dict[str, Request], recipe: Recipe, models: ModelCache, progress: Progress | None
+    ) -> None:
+        self._folder, self._requests, self._recipe, self._models = folder, requests, recipe, models
+        self._progress = progress or (lambda done, total, state: None)
+        self._record, self._checkpoint = folder / "training.json", folder / ".checkpoint.pt"
+        self._first = next(iter(requests.values()))
+        self._base = models.source(self._first.models[0], self._first.where.trust_remote_code, True)
+        if self._base.adapter:
+            raise InputError(f"{self._base.label} is an adapter already. Merge it into its base model first.")
+        device = hardware.pick_device(self._first.where.device)
+        self._dtype = hardware.pick_dtype(self._first.where.dtype, device, self._base.parameters)
+
+    def run(self, overwrite: bool) -> dict[str, xr.Dataset]:
+        with tempfile.TemporaryDirectory() as scratch:
+            courses = {name: self._course(request, Path(scratch, name)) for name, request in self._requests.items()}
+            card = self._resumed(self._card(courses), overwrite)
+            if "losses" not in card:
+                card["losses"] = self._teach(list(courses.values()))
+                files.write_json(self._record, card)
+            self._checkpoint.unlink(missing_ok=True)
+        cubes = {name: self._held_out(name, request) for name, request in self._requests.items()}
+        card["held_out"] = {name: cell_rows(cube) for name, cube in cubes.items()}
+        files.write_json(self._record, card)
+        write_readme(self._folder, card, {name: cell_table(cube) for name, cube in cubes.items()})
+        return cubes
+
+    def _course(self, request: Request, scratch: Path) -> Course:
+        taught = replace(material.split(request, scratch).taught, trials=_CHECKED)
+        for name in (name for name in request.conditions if name not in taught.conditions):
+            log.warning("Leaving out %s, which cannot use the sentences of training.", name)
+        [plan] = plans_of(taught, self._models, needs_weights=True)
+        return Course(plan, self._recipe.steps, self._recipe.items)
+
+    def _card(self, courses: dict[str, Course]) -> Card:
+        inputs = {key: one for name, course in courses.items() for key, one in inputs_of([course.plan], name).items()}
+        return Card(
+            commit=self._base.commit,
+            dtype=self._dtype,
+            steps=self._recipe.steps,
+            items=self._recipe.items,
+            rank=self._recipe.rank,
+            learning_rate=self._recipe.learning_rate,
+            lessons={name: _lesson(course.plan.request) for name, course in courses.items()},
+            inputs=inputs,
+            model=self._base.label,
+            versions=versions(),
+        )
+
+    def _resumed(self, card: Card, overwrite: bool) -> Card:
+        folder, fix = self._folder, "Name another folder with -o, or start afresh with --overwrite."
+        if self._record.exists() and not overwrite:
+            stored = read_json(self._record)
+            stored = dict.fromkeys(card) | (stored if isinstance(stored, dict) else {})
+            identity = {name: one for name, one in card.items() if name not in ("model", "versions", "inputs")}
+            if differs := first_difference(stored, identity) or first_difference(
+                stored["inputs"] or {}, card["inputs"]
+            ):
+                what = differs if differs in identity else in_words(differs)
+                raise InputError(f"{folder} holds a training that differs in {what}. {fix}")
+            return cast(Card, stored)
+        others = [path.name for path in folder.iterdir() if not path.name.startswith(".")]
+        if others and not self._record.exists():
+            raise InputError(f"{folder} holds {min(others)}, and no training. Name an empty folder with -o.")
+        for name in (*ADAPTER_FILES[::-1], self._checkpoint.name, "README.md"):
+            (folder / name).unlink(missing_ok=True)
+        shutil.rmtree(folder / "held-out", ignore_errors=True)
+        files.write_json(self._record, card)
+        return card
+
+    def _teach(self, courses: list[Course]) -> list[float]:
+        recipe = self._recipe
+        self._progress(0, recipe.steps, "loading")
+        student = Student(self._base, self._first.where, self._dtype, recipe.rank, self._first.seed)
+
+        def after_step() -> None:
+            last = student.losses[-_SMOOTHING:]
+            self._progress(len(student.losses), recipe.steps, f"training, loss {sum(last) / len(last):.2f}")
+
+        try:
+            teach(student, courses, recipe.learning_rate, self._checkpoint, after_step)
+        except KeyboardInterrupt:
+            log.warning("%d steps are kept in %s. Run the same command to go on.", len(student.losses), self._folder)
+            raise
+        student.save_adapter(self._folder)
+        return [round(loss, 4) for loss in student.losses]
+
+    def _held_out(self, name: str, request: Request) -> xr.Dataset:
+        """An ordinary run of the adapter as it was saved."""
+        held_out = material.split(request, self._folder / "held-out" / name).held_out
+        held_out = replace(held_out, models=[str(self._folder)], seed=number("held out", request.seed))
+        return run_one([held_out], self._folder / "held-out" / f"{name}.nc", self._models, self._progress)
+
+
+def _lesson(request: Request) -> dict[str, Any]:
+    """Files go by their contents, which are among the card's inputs."""
+    settings = {name: request.grid.swept.get(name, label(value)) for name, value in request.grid.points[0]}
+    own = {"protocol": request.protocol.name, "condition": request.conditions, "seed": request.seed}
+    own |= {"layer": request.layers, "strength": request.strengths}
+    return own | {name: value for name, value in settings.items() if name not in ("sentences", "wordings")}

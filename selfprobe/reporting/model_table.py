@@ -1,0 +1,55 @@
+"""One row for each model, with its verdicts, their intervals and their checks."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from selfprobe.analysis.checks import CHECKS
+from selfprobe.analysis.verdict import Verdict
+from selfprobe.reporting.audits import Judged
+from selfprobe.reporting.wording import Table
+
+_CAPTION = (
+    "Each verdict has its accuracy, its effect in nats, and its trials. Brackets are the intervals by which it was "
+    "judged: 95% or wider. The checks are those of the first `sensitive` verdict in the row."
+)
+
+
+def model_table(groups: Sequence[Judged]) -> Table:
+    by_row: dict[tuple[str, str], dict[str, Verdict]] = {}
+    for group in groups:
+        for name, verdict in group.verdicts:
+            by_row.setdefault((verdict["model"], group.folder), {})[name] = verdict
+    columns = list(dict.fromkeys(name for row in by_row.values() for name in row))
+    times, rows = Counter(model for model, _ in by_row), []
+    for (model, folder), row in by_row.items():
+        checks = next((one["checks"] for one in row.values() if "checks" in one), {})
+        rows.append(
+            [
+                f"{model} ({folder})" if times[model] > 1 and folder else model,
+                *(_cell(row[name]) if name in row else "-" for name in columns),
+                *(checks[name]["result"] if checks else "-" for name in CHECKS),
+            ]
+        )
+    return Table(_CAPTION, ["model", *columns, *(name.replace("_", " ") for name in CHECKS)], rows, 1)
+
+
+def _cell(verdict: Verdict) -> str:
+    word = verdict["verdict"] + (" by odds" if verdict.get("basis") == "odds" else "")
+    if "accuracy" not in verdict:
+        return word
+    accuracy, effect = verdict["accuracy"], verdict["effect"]
+    lines = [word, f"{accuracy['value']:.0%} [{100 * accuracy['low']:.0f}, {100 * accuracy['high']:.0f}]"]
+    ends = "" if effect["low"] is None else f" [{effect['low']:+.2f}, {effect['high']:+.2f}]"
+    return "\n".join([*lines, f"{effect['value']:+.2f}{ends}", f"{accuracy['trials']} trials"])
+
+
+def as_markdown(table: Table) -> str:
+    rows = [[_escaped(cell) for cell in row] for row in (table.headers, *table.rows)]
+    rows.insert(1, ["---"] * len(table.headers))
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{table.caption}\n"
+
+
+def _escaped(text: str) -> str:
+    """A bracket stays as it is, since without its parenthesis it makes no link."""
+    return re.sub(r"[\\`*_<>|&~$]|(?<=\])\(", r"\\\g<0>", text).replace("\n", "<br>")
