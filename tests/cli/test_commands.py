@@ -133,7 +133,7 @@ def test_trials_and_a_dry_run_load_no_weights(cli, llama, no_weights):
     assert [span["perturbation"] for span in first["spans"]] == ["dropout", None]
     assert "Sentence A: [[dropout, tokens" in cli("trials", "localize", "--model", llama, "--trials", 2)[1]
     [size] = json.loads(cli("run", "localize", "--model", llama, "--dry-run", "--json", "--remote")[1])
-    assert (size["trials"], size["passes"], size["jobs"]) == (96, 80, 2)
+    assert (size["trials"], size["passes"], size["jobs"]) == (96, 80, 3), "the proof, the trials, the noise floor"
     assert not list(Path().iterdir())
 
 
