@@ -1,5 +1,7 @@
 """A faster product, and weights kept in half precision, give float32's readings and leave a model as it was."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -73,7 +75,7 @@ def test_weights_changed_between_runs_are_not_read_from_a_stale_copy(onednn_call
 
 
 def test_torchs_switch_turns_onednn_off(llama, onednn_calls):
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+    with patch.object(torch.backends.mkldnn, "enabled", False):
         selfprobe.run("localize", model=llama, **RUN)
     assert not onednn_calls
 
