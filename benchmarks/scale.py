@@ -2,7 +2,7 @@
 
 python benchmarks/scale.py cubes     # 100,000 and 1,000,000 readings of a tiny model
 python benchmarks/scale.py growth    # planning, merging and a refusal at those sizes, with no model run
-python benchmarks/scale.py memory    # memory beside the weights, for real models
+python benchmarks/scale.py memory    # memory beside the weights, as a long run goes on
 """
 
 import argparse
@@ -29,17 +29,14 @@ from selfprobe.models.source import resolve
 
 LARGE: dict[str, Any] = {"strength": "0.02:0.4:0.02", "frame": "bare", "sentence_tokens": 8}
 TRIALS, SHARDS = (5_000, 50_000), 16
-MEMORY: list[dict[str, Any]] = [
-    {
-        "model": "distilgpt2",
-        "strength": "0.1:1:0.1",
-        "trials": 1000,
-        "perturbation": "scale",
-        "frame": "bare",
-        "sentence_tokens": 5,
-    },
-    {"model": "smollm2-1.7b", "strength": 0.2, "layer": "each", "trials": 2},
-]
+MEMORY: dict[str, Any] = {
+    "model": "distilgpt2",
+    "strength": "0.1:1:0.1",
+    "trials": 1000,
+    "perturbation": "scale",
+    "frame": "bare",
+    "sentence_tokens": 5,
+}
 
 
 def resident() -> float:
@@ -144,10 +141,9 @@ def cubes() -> None:
 
 def memory() -> None:
     print("| Model | Trials | Weights | Peak beside them | First quarter | Last quarter |\n|---|---|---|---|---|---|")
-    for options in MEMORY:
-        one, weights = apart(options), 4 * resolve(options["model"], False, False).parameters / 1e9
-        beside = " | ".join(f"{one[name] - weights:.2f} GB" for name in ("peak", "first", "last"))
-        print(f"| {options['model']} | {one['readings']:,} | {weights:.2f} GB | {beside} |", flush=True)
+    one, weights = apart(MEMORY), 4 * resolve(MEMORY["model"], False, False).parameters / 1e9
+    beside = " | ".join(f"{one[name] - weights:.2f} GB" for name in ("peak", "first", "last"))
+    print(f"| {MEMORY['model']} | {one['readings']:,} | {weights:.2f} GB | {beside} |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """A faster product, and weights kept in half precision, give float32's readings and leave a model as it was."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 import torch
@@ -74,9 +72,9 @@ def test_weights_changed_between_runs_are_not_read_from_a_stale_copy(onednn_call
     assert_allclose(found, wanted, atol=1e-5)
 
 
-def test_torchs_switch_turns_onednn_off(llama, onednn_calls):
-    with patch.object(torch.backends.mkldnn, "enabled", False):
-        selfprobe.run("localize", model=llama, **RUN)
+def test_torchs_switch_turns_onednn_off(llama, onednn_calls, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    selfprobe.run("localize", model=llama, **RUN)
     assert not onednn_calls
 
 
