@@ -72,9 +72,9 @@ def test_weights_changed_between_runs_are_not_read_from_a_stale_copy(onednn_call
     assert_allclose(found, wanted, atol=1e-5)
 
 
-def test_torchs_switch_turns_onednn_off(llama, onednn_calls):
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        selfprobe.run("localize", model=llama, **RUN)
+def test_torchs_switch_turns_onednn_off(llama, onednn_calls, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    selfprobe.run("localize", model=llama, **RUN)
     assert not onednn_calls
 
 
