@@ -7,7 +7,7 @@ from selfprobe.design import protocols
 from selfprobe.design.settings import Settings, field_type
 from selfprobe.inputs import study
 from selfprobe.inputs.bundled import dataset
-from selfprobe.inputs.model_names import SHORT_NAMES
+from selfprobe.inputs.model_names import BUNDLED, SHORT_NAMES
 from selfprobe.inputs.values import label
 from selfprobe.inputs.yamlfile import read_yaml
 
@@ -34,7 +34,7 @@ def catalog() -> dict[str, Any]:
         "settings": common,
         "studies": {name: read_yaml(path)["description"] for name, path in study.built_in().items()},
         "concepts": list(dataset("concepts")),
-        "models": dict(SHORT_NAMES),
+        "models": SHORT_NAMES | dict.fromkeys(BUNDLED, "an adapter that was trained by `selfprobe train`"),
     }
 
 

@@ -1,4 +1,4 @@
-"""The protocols and datasets that ship with selfprobe."""
+"""The protocols, datasets and adapters that ship with selfprobe."""
 
 from functools import cache
 from pathlib import Path
@@ -8,10 +8,11 @@ from selfprobe.errors import unknown
 from selfprobe.inputs.yamlfile import read_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the two folders inside the package; a checkout has them beside it.
+# A wheel carries these folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
 PROTOCOLS = _ROOT / "protocols"
 DATASETS = _ROOT / "datasets"
+ADAPTERS = _ROOT / "adapters"
 
 
 @cache

@@ -1,6 +1,8 @@
-"""Short names for models on the Hugging Face Hub."""
+"""Short names for models on the Hugging Face Hub, and for the adapters that ship with selfprobe."""
 
 import os
+
+from selfprobe.inputs.bundled import ADAPTERS
 
 SHORT_NAMES = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -22,6 +24,8 @@ SHORT_NAMES = {
     "llama-3.1-70b": "meta-llama/Llama-3.1-70B-Instruct",
     "llama-3.3-70b": "meta-llama/Llama-3.3-70B-Instruct",
 }
+BUNDLED = {path.parent.name: path for path in sorted(ADAPTERS.glob("*/adapter_config.json"))}
+"""Each adapter's config."""
 
 
 def full_name(model: str) -> str:

@@ -9,7 +9,7 @@ from huggingface_hub import errors, hf_hub_download, snapshot_download
 
 from selfprobe.errors import InputError, unknown
 from selfprobe.hashing import digest, file_hash
-from selfprobe.inputs.model_names import SHORT_NAMES
+from selfprobe.inputs.model_names import BUNDLED, SHORT_NAMES
 
 _WEIGHTS = (".safetensors", ".bin")
 _ADAPTER = "adapter_config.json"
@@ -64,9 +64,11 @@ def locate(model: str, needs_weights: bool) -> Place:
         if found and (not needs_weights or any(path.suffix in _WEIGHTS for path in folder.iterdir())):
             return Place(str(folder), None, None, found[0])
         # A folder that merely shares a short name, such as an output folder called gpt2, hides nothing.
-        if model not in SHORT_NAMES:
+        if model not in SHORT_NAMES | BUNDLED:
             missing = "weights" if found else "config.json"
             raise InputError(f"The folder {model} has no {missing}. Give one written by save_pretrained.")
+    if model in BUNDLED:
+        return Place(str(BUNDLED[model].parent), None, None, BUNDLED[model])
     name, _, revision = model.partition("@")
     name = SHORT_NAMES.get(name, name)
     try:
@@ -83,7 +85,7 @@ def locate(model: str, needs_weights: bool) -> Place:
         raise InputError(f"{name} has no revision {revision!r}. Name a branch, tag or commit.") from None
     except (errors.HFValidationError, errors.EntryNotFoundError, OSError) as error:
         if "/" not in name:
-            raise unknown("model", model, SHORT_NAMES, ", or a Hub id (owner/name), or a folder") from None
+            raise unknown("model", model, SHORT_NAMES | BUNDLED, ", or a Hub id (owner/name), or a folder") from None
         raise InputError(
             f"Unknown model {model!r}: it is not a folder, not in the cache, and the Hugging Face Hub did "
             f"not serve it ({type(error).__name__}). Check the spelling and the network, and for a "

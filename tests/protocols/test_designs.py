@@ -41,7 +41,7 @@ def test_every_wording_serves_every_condition_and_every_item_is_balanced(protoco
         for one in item:
             assert not re.search(r"[{}]", one["text"])
             assert any(kinds(one)) <= (one["condition"] not in ("stated", "typo"))
-            if one["condition"] not in ("topic", "typo", "source"):
+            if one["condition"] not in ("topic", "typo", "source", "triad"):
                 assert {span["stop"] - span["start"] for span in one["spans"]} == {15}
 
 

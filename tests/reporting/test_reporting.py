@@ -125,7 +125,7 @@ def test_the_report_is_one_file_in_which_text_stays_text():
     assert "script" not in dict(tags)
     assert reports.completion.values.flat[0] in texts
     assert not {"\x1b", "\u202e"} & set(page)
-    assert reference("identify").selfprobe.verdict()["smollm2-360m"]["reason"] in texts
+    assert reference("identify").sel(answer=["word"]).selfprobe.verdict()["smollm2-360m"]["reason"] in texts
 
 
 def lines_of(axes):
