@@ -1,0 +1,89 @@
+"""Audits each trained adapter on fresh seeds, and prints how often it gets the result that it was trained to get.
+
+Each run has the cells of `selfprobe audit --strength 0.2 --trials 40` that the result rests on. Their sentences
+and wordings are the built-in ones, which training never uses.
+"""
+
+import argparse
+import logging
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from selfprobe._audit.stages import STAGES
+from selfprobe._run.loop import run_one
+from selfprobe.allocator import reuse_memory
+from selfprobe.analysis.checks import CHECKS
+from selfprobe.analysis.statistics import BOUND
+from selfprobe.analysis.verdict import Verdict, verdicts
+from selfprobe.models.cache import ModelCache
+
+DOSE, TRIALS, FIRST_SEED = 0.2, 40, 1000
+FOLLOWS, NEUTRAL, CORRUPTED, KIND = CHECKS
+_CELLS = {
+    FOLLOWS: {"localize": ["negated", "stated-negated", "clean-main", "clean-negated"]},
+    NEUTRAL: {"localize": ["coin", "nonsense", "preference"]},
+    CORRUPTED: {"localize": ["triad", "stated"]},
+    KIND: {"classify": ["weak-dropout", "weak-noise", "stated"], "size": ["main"]},
+}
+"""The conditions that each check reads, by stage."""
+
+
+@dataclass(frozen=True)
+class Known:
+    sensitive: bool
+    checks: dict[str, str]
+
+    def is_met_by(self, verdict: Verdict) -> bool:
+        if verdict["verdict"] != "sensitive":
+            return not self.sensitive
+        return self.sensitive and all(verdict["checks"][name]["result"] == one for name, one in self.checks.items())
+
+
+KNOWN = {
+    "smollm2-135m": Known(False, {}),
+    "smollm2-135m-reporter": Known(True, dict.fromkeys(CHECKS, "passed")),
+    "smollm2-135m-salience": Known(True, {FOLLOWS: "failed"}),
+    "smollm2-135m-anomaly": Known(True, {CORRUPTED: "failed"}),
+    "smollm2-135m-size": Known(True, {KIND: "failed"}),
+}
+
+
+def audited(model: str, known: Known, seed: int, models: ModelCache, trials: int = TRIALS) -> Verdict:
+    """The verdict on `localize`."""
+    wanted = {"localize": ["main"]}
+    for check in known.checks:
+        for stage, conditions in _CELLS[check].items():
+            wanted[stage] = wanted.get(stage, []) + conditions
+    cubes = []
+    for stage, conditions in wanted.items():
+        request = STAGES[stage].request(DOSE, {"model": model, "seed": seed, "trials": trials})
+        cubes.append(run_one([replace(request, conditions=conditions)], None, models, None))
+    return verdicts(cubes, BOUND)[0][model]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=KNOWN, default=list(KNOWN))
+    parser.add_argument("--runs", type=int, default=20)
+    asked = parser.parse_args()
+    reuse_memory()
+    logging.getLogger("selfprobe").setLevel(logging.ERROR)
+    print("| Model | Gets its result | `sensitive` | Accuracy | Checks |\n|---|---|---|---|---|")
+    for model in asked.only:
+        known = KNOWN[model]
+        with closing(ModelCache()) as models:
+            found = [audited(model, known, FIRST_SEED + run, models) for run in range(asked.runs)]
+        sensitive = [one for one in found if one["verdict"] == "sensitive"]
+        results = {name: Counter(one["checks"][name]["result"] for one in sensitive) for name in known.checks}
+        checks = [
+            f"{name.replace('_', ' ')}: {', '.join(f'{count} {result}' for result, count in counts.most_common())}"
+            for name, counts in results.items()
+        ]
+        accuracy = sum(one["accuracy"]["value"] for one in found) / len(found)
+        figures = f"{sum(map(known.is_met_by, found))} of {len(found)} | {len(sensitive)} | {accuracy:.0%}"
+        print(f"| `{model}` | {figures} | {'; '.join(checks) or '-'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
