@@ -1,0 +1,8 @@
+description: "Report any oddity, a typo as much as an edit"
+model: smollm2-135m
+frame: [bare, announced]
+strength: "0.15:0.4:0.05"
+runs:
+  localize:
+    protocol: anomaly.py
+    condition: [main, typo, triad, stated]
