@@ -85,7 +85,9 @@ _VISION = {
 
 @cache
 def _trained():
-    text = "\n".join(path.read_text() for path in [*ROOT.glob("datasets/*.yaml"), *ROOT.glob("protocols/wordings/*")])
+    text = "\n".join(
+        path.read_text() for path in [*ROOT.glob("datasets/*.yaml"), *ROOT.glob("protocols/wordings/*.yaml")]
+    )
     words = [f" {form}" for word in re.findall(r"[A-Za-z]+", text) for form in (word, word.capitalize())]
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
