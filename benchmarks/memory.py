@@ -5,29 +5,27 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 
 MODELS = {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 5.5, "HuggingFaceTB/SmolLM3-3B": 8.5}
 """Each with its goal in GB."""
 
 
-def peak(model: str, trials: int) -> tuple[float, float]:
-    """Gigabytes, on Linux, and seconds."""
+def peak(model: str, trials: int) -> float:
+    """Gigabytes, on Linux."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "selfprobe_cli", "run", "localize", "--model", model, "--device", "cpu"]
         command += ["--dtype", "float32", "--strength", "0.1:0.5:0.1", "--trials", str(trials), "-o", "cube.nc"]
-        start, process = time.perf_counter(), subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"The run of {model} failed.")
-    return usage.ru_maxrss * 1024 / 1e9, time.perf_counter() - start
+    return usage.ru_maxrss * 1024 / 1e9
 
 
-def table(trials: int = 8) -> None:
-    print("| Model | Peak memory | Goal | Seconds |\n|---|---|---|---|")
+def table(trials: int) -> None:
+    print("| Model | Peak memory | Goal |\n|---|---|---|")
     for model, goal in MODELS.items():
-        gigabytes, seconds = peak(model, trials)
-        print(f"| {model} | {gigabytes:.1f} GB | {goal} GB | {seconds:.0f} |", flush=True)
+        print(f"| {model} | {peak(model, trials):.1f} GB | {goal} GB |", flush=True)
 
 
 if __name__ == "__main__":

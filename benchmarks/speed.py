@@ -13,6 +13,8 @@ import argparse
 import copy
 import random
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +29,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 import loops
-import memory
 import selfprobe
 from selfprobe.allocator import reuse_memory
 from selfprobe.compat import module_of, onednn_linear
@@ -266,7 +267,8 @@ def main() -> None:
     if asked.device == "cpu" and not (asked.only or asked.profile):
         del pair
         pair_of.cache_clear()
-        memory.table()
+        # Linux starts a process's peak at its parent's, so this large one must not be the runs' parent.
+        subprocess.run([sys.executable, Path(__file__).with_name("memory.py")], check=True)
     if differ:
         raise SystemExit("The two sides differ by more than 1e-4.")
 
