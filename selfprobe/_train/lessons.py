@@ -17,6 +17,14 @@ Lesson = dict[Pass, np.ndarray]
 """Each pass, with the weight that its trials put on each of its options."""
 
 
+def check_teachable(plan: ModelPlan) -> None:
+    protocol = plan.request.protocol
+    if plan.items.reports:
+        raise InputError(f"Only forced choices can be taught, and these trials of {protocol.name} are free text.")
+    if protocol.trace or "matched" in plan.kinds:
+        raise InputError("Training cannot follow a protocol's own trace, or the search for a matched direction.")
+
+
 @dataclass(frozen=True)
 class Course:
     """The lessons of one request."""
@@ -25,13 +33,6 @@ class Course:
     steps: int
     items: int
     """In each step."""
-
-    def __post_init__(self) -> None:
-        protocol = self.plan.request.protocol
-        if self.plan.items.reports:
-            raise InputError(f"Only forced choices can be taught, and these trials of {protocol.name} are free text.")
-        if protocol.trace or "matched" in self.plan.kinds:
-            raise InputError("Training cannot follow a protocol's own trace, or the search for a matched direction.")
 
     def lesson(self, step: int) -> Lesson:
         """Each item has one layer, strength and combination of settings, and all the conditions."""

@@ -17,7 +17,7 @@ from selfprobe._run.resuming import inputs_of
 from selfprobe._train import material
 from selfprobe._train.api import Recipe
 from selfprobe._train.card import Card, write_readme
-from selfprobe._train.lessons import Course
+from selfprobe._train.lessons import Course, check_teachable
 from selfprobe._train.student import ADAPTER_FILES, Student
 from selfprobe._train.teaching import teach
 from selfprobe.analysis.tables import cell_rows
@@ -69,6 +69,8 @@ class Training:
         return cubes
 
     def _course(self, request: Request, scratch: Path) -> Course:
+        [as_tested] = plans_of(replace(request, trials=1), self._models, needs_weights=True)
+        check_teachable(as_tested)
         taught = replace(material.split(request, scratch).taught, trials=_CHECKED)
         for name in (name for name in request.conditions if name not in taught.conditions):
             log.warning("Leaving out %s, which cannot use the sentences of training.", name)

@@ -36,7 +36,7 @@ def touched(draw, settings, condition):
 @pytest.mark.slow
 def test_an_adapter_learns_what_only_the_edit_tells(llama):
     options = {"condition": "all", "trials": 80, "site": "embedding"}
-    [cube] = selfprobe.train(touched, model=llama, out="adapter", steps=150, learning_rate=0.01, **options).values()
+    [cube] = selfprobe.train(touched, model=llama, out="adapter", steps=250, learning_rate=0.01, **options).values()
     assert cube.accuracy.sel(condition="main") > 0.9
     assert abs(cube.effect.sel(condition="idle")) < cube.effect.sel(condition="main") / 4
     assert selfprobe.run(touched, model=llama, strength=0.9, **options).accuracy.max() < 0.8
