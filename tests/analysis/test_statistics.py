@@ -16,8 +16,9 @@ MAIN, COIN = {"condition": "main"}, {"condition": "coin"}
 @pytest.fixture
 def cube(stages):
     return selfprobe.score(
-        responders.answered(stages["localize"], responders.true_reporter, np.random.default_rng(0))
-        .isel(condition=slice(9), option=slice(2), trial=slice(200))
+        responders.answered(stages["localize"], responders.true_reporter, np.random.default_rng(0)).isel(
+            condition=slice(9), option=slice(2), trial=slice(200)
+        )
     ).copy(deep=True)
 
 
