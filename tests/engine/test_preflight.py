@@ -97,7 +97,7 @@ def test_a_70b_model_moves_little_more_than_its_edited_tokens(hub, options, leas
 def test_an_audits_dry_run_sizes_each_stage_and_writes_nothing(server, cli, no_weights):
     arguments = "audit", "--model", NAME, "--remote", "--dry-run", "--trials", 8, "--strength", 0.2
     sizes = {size["run"]: size for size in json.loads(cli(*arguments, "--json")[1])}
-    assert list(sizes) == ["localize", "detect", "classify", "size", "icl", "steer"]
+    assert list(sizes) == ["localize", "different", "detect", "classify", "size", "icl", "steer"]
     [alone] = selfprobe.estimate("icl", model=NAME, remote=True, trials=8, strength=0.2, condition="all")
     assert sizes["icl"] == alone
     assert "sandbox's socket" in cli(*arguments)[1]
