@@ -9,5 +9,7 @@ runs:
     perturbation: [dropout, noise]
     same_sentence: [true, false]
   classify:
-    protocol: classify
+    protocol: kinds.py
     condition: all
+    strength: "0.15:0.4:0.05"
+    glosses: [true, false]

@@ -8,5 +8,7 @@ runs:
     condition: main
     perturbation: [dropout, noise]
   classify:
-    protocol: size.py
-    condition: [weak-dropout, weak-noise, stated]
+    protocol: kinds.py
+    condition: all
+    by: size
+    glosses: [true, false]

@@ -70,7 +70,7 @@ class Settings(BaseModel):
     strength_unit: Literal["token", "echostate"] = "token"
     """The norm of a direction at strength 1: a typical token's, or that of a sentence's mean."""
     record: tuple[Record, ...] = ("none",)
-    """Further readings. activations@LAYERS keeps some layers, written as for --layer."""
+    """Further readings. activations@LAYERS keeps some layers: one value or range of --layer."""
 
     @field_validator("record", mode="wrap")
     @classmethod
@@ -158,6 +158,10 @@ def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
     for name in values:
         if name not in known:
             raise unknown("setting", name, known)
+    if len(set(map(repr, values.get("record", [])))) > 1:
+        raise InputError(
+            "record cannot be swept. Join readings with +, as in record=lens+impact or activations@4+activations@8."
+        )
     count = math.prod(map(len, values.values()))
     if count > MAX_COMBINATIONS:
         raise InputError(f"The settings make {count:,} combinations; the limit is {MAX_COMBINATIONS:,}.")
@@ -166,8 +170,6 @@ def grid(kind: type[Settings], given: Mapping[str, Any]) -> Grid:
     points = list({repr(point): point for point in (_validate(kind, row) for row in combinations)}.values())
     axes = {name: list(dict.fromkeys(label(getattr(p, name)) for p in points)) for name in values}
     swept = {name: labels for name, labels in axes.items() if len(labels) > 1 or name in points[0].dimensions()}
-    if "record" in swept:
-        raise InputError("record cannot be swept. Join readings with +, as in record=lens+impact.")
     if "concepts" in swept:
         raise InputError("concepts cannot be swept. Put all the concepts in one file, and sweep concept.")
     for name in known.keys() - swept.keys():

@@ -63,6 +63,7 @@ def test_the_probe_is_shown_and_drawn(planted, cli):
     [
         ({"record": "activations@99"}, "out of range"),
         ({"record": "activations@deep"}, "Cannot read layer"),
+        ({"record": "activations@0,2"}, "Join readings with"),
         ({"record": "activation"}, "Bad record"),
         ({"record": "activations", "trials": 10**6, "strength": "0.1:0.9:0.05"}, "Choose some layers"),
     ],
