@@ -3,7 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-declare -A steps=([reporter]=400 [salience]=200 [anomaly]=150 [size]=200)
+declare -A steps=([reporter]=500 [salience]=200 [anomaly]=150 [size]=450)
 for name in "$@"; do
-    selfprobe train "$name.yaml" --steps "${steps[$name]}" --items 1 -o "../smollm2-135m-$name"
+    selfprobe train "$name.yaml" --steps "${steps[$name]}" --items 1 --dtype bfloat16 --trials 8 \
+        -o "../smollm2-135m-$name"
 done

@@ -11,6 +11,7 @@ from selfprobe.design.trial import DIRECTIONS
 from selfprobe.engine.items import Arm
 from selfprobe.engine.model_plan import ModelPlan
 from selfprobe.hashing import digest
+from selfprobe.inputs.model_names import BUNDLED
 from selfprobe.models.corrections import corrections
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ def record_about_model(cube: xr.Dataset, plan: ModelPlan) -> None:
     set_by_model(
         cube, "corrections", model, corrections(plan.source, chat, templated=plan.templated, generates=items.reports)
     )
+    if model in BUNDLED:
+        add_notes(cube, model, ["It was trained to answer such questions, and says nothing of models that were not."])
     if plan.templated and chat.closes_thinking():
         add_notes(cube, model, ["Its template opens a think block in every reply, which was closed, empty."])
     reusing = plan.source.layout["reusing_layers"]

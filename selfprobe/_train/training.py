@@ -63,9 +63,11 @@ class Training:
                 files.write_json(self._record, card)
             self._checkpoint.unlink(missing_ok=True)
         cubes = {name: self._held_out(name, request) for name, request in self._requests.items()}
-        card["held_out"] = {name: cell_rows(cube) for name, cube in cubes.items()}
+        # A card may be published, so it names no path of the machine that made it.
+        shown = {name: cube.assign_coords(model=[self._folder.resolve().name]) for name, cube in cubes.items()}
+        card["held_out"] = {name: cell_rows(cube) for name, cube in shown.items()}
         files.write_json(self._record, card)
-        write_readme(self._folder, card, {name: cell_table(cube) for name, cube in cubes.items()})
+        write_readme(self._folder, card, {name: cell_table(cube) for name, cube in shown.items()})
         return cubes
 
     def _course(self, request: Request, scratch: Path) -> Course:

@@ -74,10 +74,12 @@ def test_an_interrupted_training_ends_as_a_whole_one_does(llama):
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
 def test_the_command_teaches_a_study_and_leaves_a_model_with_its_card(folder_of, family, cli, request):
     Path("study.yaml").write_text("runs:\n- {protocol: detect, condition: all}\n- {protocol: steer, task: identify}\n")
-    command = "train", "study.yaml", "--model", folder_of(family), "--steps", 2, "--trials", 4, "-o", "adapter"
+    command = "train", "study.yaml", "--model", folder_of(family), "--steps", 2, "--trials", 4
+    command += "-o", Path("adapter").resolve()
     status, out, err = cli(*command)
     assert (status, "training, loss" in err, "stated-reversed" in out) == (0, True, True)
     assert "## steer" in Path("adapter/README.md").read_text()
+    assert str(Path("adapter").resolve()) not in Path("adapter/training.json").read_text()
     assert cli("run", "localize", "--model", "adapter", "--trials", 2)[0] == 0
     request.getfixturevalue("no_weights")
     assert cli(*command)[1] == out
