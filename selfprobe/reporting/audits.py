@@ -61,6 +61,8 @@ def _of_folder(folder: Path, bound: float) -> Judged:
     cubes = {path.stem: storage.load(path) for path in sorted(folder.glob("*.nc"))}
     if not cubes:
         raise InputError(f"The folder {folder} has no cube. Give one that `selfprobe audit` wrote.")
+    # The plain form of a protocol, which is named for it, comes before any other.
+    cubes = dict(sorted(cubes.items(), key=lambda named: named[0] != named[1].attrs["protocol"]))
     judged, listing = _by_name(cubes, bound), folder / "verdict.json"
     if not listing.exists():
         return Judged(cubes, judged, str(folder))

@@ -11,7 +11,8 @@ from selfprobe.reporting.wording import Table
 
 _CAPTION = (
     "Each verdict has its accuracy, its effect in nats, and its trials. Brackets are the intervals by which it was "
-    "judged: 95% or wider. The checks are those of the first `sensitive` verdict in the row."
+    "judged: 95% or wider. The checks are those of the first `sensitive` "
+    "verdict in the row, and any that a later one failed."
 )
 
 
@@ -23,12 +24,12 @@ def model_table(groups: Sequence[Judged]) -> Table:
     columns = list(dict.fromkeys(name for row in by_row.values() for name in row))
     times, rows = Counter(model for model, _ in by_row), []
     for (model, folder), row in by_row.items():
-        checks = next((one["checks"] for one in row.values() if "checks" in one), {})
+        checked = {name: row[name] for name in columns if "checks" in row.get(name, {})}
         rows.append(
             [
                 f"{model} ({folder})" if times[model] > 1 and folder else model,
                 *(_cell(row[name]) if name in row else "-" for name in columns),
-                *(checks[name]["result"] if checks else "-" for name in CHECKS),
+                *(_check_cell(name, checked) for name in CHECKS),
             ]
         )
     return Table(_CAPTION, ["model", *columns, *(name.replace("_", " ") for name in CHECKS)], rows, 1)
@@ -42,6 +43,13 @@ def _cell(verdict: Verdict) -> str:
     lines = [word, f"{accuracy['value']:.0%} [{100 * accuracy['low']:.0f}, {100 * accuracy['high']:.0f}]"]
     ends = "" if effect["low"] is None else f" [{effect['low']:+.2f}, {effect['high']:+.2f}]"
     return "\n".join([*lines, f"{effect['value']:+.2f}{ends}", f"{accuracy['trials']} trials"])
+
+
+def _check_cell(check: str, checked: dict[str, Verdict]) -> str:
+    results = {name: verdict["checks"][check]["result"] for name, verdict in checked.items()}
+    first = next(iter(results.values()), "-")
+    failed = [name for name, result in results.items() if result == "failed"]
+    return f"{first}\nfailed in {', '.join(failed)}" if failed and first != "failed" else first
 
 
 def as_markdown(table: Table) -> str:
