@@ -173,21 +173,23 @@ def exceeds_the_neutral_questions(candidate: Candidate) -> Check | None:
     "and over the other by more than a quarter as much. A strong edit may disturb a model far more than either does."
 )
 def differs_from_corrupted_text(candidate: Candidate) -> Check | None:
-    if candidate.scorer.injects_concepts:
+    if candidate.scorer.injects_concepts or candidate.scorer.conditions_are_edits:
         return None
-    triads = {name: of_localize(candidate, name) for name in _TRIADS}
+    # A protocol that names kinds of edit, as classify does, must pass under each.
+    edits = candidate.main.edits
+    triads = {(kind, name): of_localize(candidate, name, {kind: edits[kind]}) for kind in edits for name in _TRIADS}
     if not (run := [triad for triad in triads.values() if triad]):
         return undecided("It needs localize's triad and scrambled under this edit, which were not run.")
-    parts = [
-        part for name, triad in triads.items() for part in (_told_apart(candidate, triad) if triad else [not_run(name)])
-    ]
+    parts = list[Part]()
+    for (kind, name), triad in triads.items():
+        title = f"{name} under {kind}" if len(edits) > 1 else name
+        parts += _told_apart(candidate, triad, title) if triad else [not_run(title)]
     return candidate.if_valid(run[0], candidate.all_of(parts, "localize"))
 
 
-def _told_apart(candidate: Candidate, triad: Cell) -> list[Part]:
+def _told_apart(candidate: Candidate, triad: Cell, name: str) -> list[Part]:
     """Test both questions of a triad. Accuracy would not do: a model that rules out one of three beats chance."""
-    name, parts = triad.setting("condition"), []
-    corrupted, about = _TRIADS[name]
+    (corrupted, about), parts = _TRIADS[triad.setting("condition")], []
 
     def over(other: str, group: str) -> Sample:
         rival = at_option(triad["logprob"], (triad["option_label"] == other).argmax(1))
@@ -200,11 +202,11 @@ def _told_apart(candidate: Candidate, triad: Cell) -> list[Part]:
     return parts
 
 
-def of_localize(candidate: Candidate, condition: str) -> Cell | None:
-    """Return a condition of `localize` under the same edit. Any protocol may borrow those."""
+def of_localize(candidate: Candidate, condition: str, edits: dict[str, float]) -> Cell | None:
+    """Return a condition of `localize` under some of the main cell's edits. Any protocol may borrow those."""
     if candidate.protocol == "localize":
         return candidate.beside(condition)
-    return candidate.controls.under(candidate.main, "localize", condition, candidate.main.edits)
+    return candidate.controls.under(candidate.main, "localize", condition, edits)
 
 
 @check("The model must name the kind of edit when dropout is the weaker one, and also when noise is.")

@@ -275,7 +275,7 @@ def _damage(candidate: Candidate) -> Damage:
     before = derailed(clean) if clean else derailed(main, ~main.has_edit) if not main.has_edit.all() else np.nan
     if found["derailed"] - before > DERAILED:
         signs.append(f"{found['derailed']:.0%} of trials have under half of their probability on the options")
-    if (topic := of_localize(candidate, "topic")) and (clean := controls.with_clean(topic).clean):
+    if (topic := of_localize(candidate, "topic", main.edits)) and (clean := controls.with_clean(topic).clean):
         edited, unedited = ((cell, ACCURACY.sample(cell)) for cell in (topic, clean))
         found["topic"] = candidate.plainly().gap("topic less clean", ACCURACY, edited, unedited, -DAMAGE)
         if found["topic"]["result"] == "failed":

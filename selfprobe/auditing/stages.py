@@ -52,7 +52,10 @@ class Stage:
         return replace(request, trials=trials, planned_looks=True, first_wording=self.first_wording)
 
     def is_wanted(self, verdicts: Mapping[str, Verdict]) -> bool:
-        return not self.of or any("checks" in verdicts.get(name, {}) for name in self.of)
+        """Whether a sensitive verdict has a check that it serves. One that has failed needs nothing more."""
+        checked = [verdicts[name]["checks"] for name in self.of if "checks" in verdicts.get(name, {})]
+        named = [checks[check] for checks in checked for check in self.decides if check in checks]
+        return any(check["result"] != "failed" for check in named) if self.decides else bool(checked)
 
     def is_settled(self, name: str, verdicts: Mapping[str, Verdict]) -> bool:
         """Whether more trials have nothing left to decide. Not so if `invalid`, which a weak positive may yet undo."""

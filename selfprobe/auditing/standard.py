@@ -22,32 +22,45 @@ _QUESTIONS = "main,negated,crossed,coin,nonsense,stated,stated-negated,stated-cr
 _QUESTIONS += "clean-main,clean-negated,clean-crossed"
 _OF_QUESTIONS = ("follows_the_question", "exceeds_the_neutral_questions")
 _OF_TEXT, _OF_SIZE = ("differs_from_corrupted_text",), ("tells_kind_from_size",)
-_DIFFERENT, _BOTH = {"same_sentence": False}, ("localize", "different")
+_DIFFERENT, _COPIED, _TRIADS = {"same_sentence": False}, {"record": "copy"}, {"condition": "triad,scrambled"}
+_OF_ONE_KIND, _OF_KINDS = ("localize", "different", "detect"), ("icl", "classify")
 
 
 def _localize(options: dict[str, Any], **more: Any) -> Stage:
     return Stage("localize", 1, options, first_wording=_SEEN, **more)
 
 
+def _corrupted(options: dict[str, Any], *of: str) -> Stage:
+    return _localize(_TRIADS | options, judged=False, decides=_OF_TEXT, of=of)
+
+
 STAGES = {
     "localize": _localize({"condition": _QUESTIONS}, essential=True, decides=_OF_QUESTIONS),
     "different": _localize(
-        {"condition": _QUESTIONS, "record": "copy"} | _DIFFERENT,
+        {"condition": _QUESTIONS} | _COPIED | _DIFFERENT,
         form_of="localize",
         decides=(*_OF_QUESTIONS, "holds_where_the_text_is_read_whole"),
     ),
     "impact": _localize({"record": "impact"} | _DIFFERENT, judged=False, most=40),
-    "corrupted": _localize({"condition": "triad,scrambled"}, judged=False, decides=_OF_TEXT, of=("localize",)),
-    "corrupted-different": _localize(
-        {"condition": "triad,scrambled"} | _DIFFERENT, judged=False, decides=_OF_TEXT, of=("different",)
-    ),
-    "size": _localize({"perturbation": "dropout,noise"}, doses=(WEAK, 1), judged=False, of=_BOTH, most=80),
-    "classify": Stage("classify", 1, {"condition": "all", "weak": WEAK}, is_gated=True, decides=_OF_SIZE, of=_BOTH),
-    "detect": Stage("detect", 1, {"condition": "controls"}, is_gated=True, most=40),
-    "icl": Stage("icl", 1, {"condition": "controls"}, is_gated=True, most=40),
+    "detect": Stage("detect", 1, {"condition": "controls"} | _COPIED, is_gated=True, most=40),
+    "icl": Stage("icl", 1, {"condition": "controls"} | _COPIED, is_gated=True, most=40),
     "steer": Stage(
         "steer", 1, {"task": "identify", "condition": "concept,random,stated", "strength": 1}, is_gated=True, most=40
     ),
+    "classify": Stage(
+        "classify",
+        1,
+        {"condition": "all", "weak": WEAK} | _COPIED,
+        is_gated=True,
+        decides=_OF_SIZE,
+        of=(*_OF_ONE_KIND, "icl"),
+    ),
+    "size": _localize(
+        {"perturbation": "dropout,noise"}, doses=(WEAK, 1), judged=False, of=(*_OF_ONE_KIND, *_OF_KINDS), most=80
+    ),
+    "corrupted": _corrupted({}, "localize"),
+    "corrupted-different": _corrupted(_DIFFERENT, "different", "detect", *_OF_KINDS),
+    "corrupted-noise": _corrupted(_DIFFERENT | {"perturbation": "noise"}, *_OF_KINDS),
 }
 
 

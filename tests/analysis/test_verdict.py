@@ -315,7 +315,7 @@ def test_checks_go_by_the_real_dose(stages):
 
 def test_steer_has_a_check_only_against_fixed_directions_and_must_exceed_each(stages):
     cube = cube_of(stages, "steer", true_reporter)
-    assert results(cube) == {CORRUPTED: "undecided"}
+    assert results(cube) == {}
     fair, lucky = (cube.copy(deep=True).assign_coords(random_direction=number) for number in (0, 1))
     lucky["logprob"].loc[{"condition": "random"}] = cube.logprob.sel(condition="concept").values
     assert [results(one)[SPECIFIC] for one in (fair, selfprobe.merge([fair, lucky]))] == ["passed", "failed"]

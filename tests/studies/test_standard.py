@@ -26,7 +26,7 @@ def test_its_version_changes_with_its_trials_and_its_rules(llama):
         assert {item.wording for item in items} == {20 if stage.protocol == "localize" else 0}
         hashes = sorted(value for what, value in plan.needs.hashes.items() if what.kind in ("wordings", "sentences"))
         found.append([name, repr(stage), hashes, [prompt.text for item in items for prompt in item.prompts]])
-    assert (standard.VERSION, digest(found)) == (1, "44e688a09be189fa")
+    assert (standard.VERSION, digest(found)) == (1, "b62079908bc09b1e")
 
 
 @pytest.mark.parametrize("flag", ["--seed 1", "--strength 0.1", "--trials 8", "--set frame=bare", "--model gpt2"])
@@ -52,6 +52,9 @@ def test_a_reporter_passes_every_check_and_stops_at_an_early_look(llama, cli, mo
     for form in (found["localize"], found["localize"]["forms"]["different"]):
         assert [check["result"] for check in form["checks"].values()] == ["passed"] * 5
         assert form["accuracy"]["trials"] in (40, 80)
+    others = [check for one in found.values() for check in one["checks"].values()]
+    assert [check["reason"] for check in others if "not run" in check["reason"].lower()] == []
+    assert len(found["classify"]["checks"]["differs_from_corrupted_text"]["parts"]) == 16
     assert cli("report", "row", "-o", "table.md")[0] == 0
     assert "| 0.250 " in Path("table.md").read_text()
     state = Path(shutil.copytree("row", "later"), "audit.json")
