@@ -20,8 +20,10 @@ os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 Given = xr.Dataset | PathLike
 """A cube, or its file."""
 _PROBE_BYTES = 2**20
-_WORTH_COMPRESSING, _MOST_CHARACTERS = 3000, 2**28
-"""Sizes in bytes. A compressed variable has an index of 2 KB, and a padded one is held in memory as it is written."""
+_WORTH_COMPRESSING, _MOST_CHARACTERS = 6000, 2**28
+"""Sizes in bytes. A compressed variable has an index of 4 KB, and a padded one is held in memory as it is written."""
+_WITHIN_SIGHT = 16_000
+"""How many bytes back zlib still finds a text that it has seen, with room to spare."""
 
 
 def load(path: PathLike) -> xr.Dataset:
@@ -130,9 +132,11 @@ def try_saving(cube: xr.Dataset, path: Path) -> None:
 
 def _write(cube: xr.Dataset, draft: Path) -> None:
     try:
-        packed = _packed(cube)
-        encoding = {name: _encoding(variable.values) for name, variable in packed.data_vars.items()}
-        packed.to_netcdf(draft, engine="netcdf4", encoding=encoding)
+        packed = _packed(cube).copy()
+        for name, variable in packed.data_vars.items():
+            # The coordinates are then listed once for the file, and not for each variable.
+            packed[name].encoding = _encoding(variable.values) | {"coordinates": None}
+        packed.to_netcdf(draft, engine="netcdf4")
     except (OSError, RuntimeError):
         # netCDF calls every fault "Permission denied" or "HDF error". A plain write gets the system's own word.
         with draft.open("ab") as file:
@@ -145,9 +149,13 @@ def _encoding(values: np.ndarray) -> dict[str, object]:
     """Say how to compress a variable. netCDF compresses text only as arrays of characters, which are padded alike."""
     size, encoding = values.nbytes, dict[str, object]()
     if values.dtype.kind in "OU":
-        size, encoding = values.size * max(map(len, values.flat), default=0), {"dtype": "S1"}
+        width = max(1, max(map(len, values.flat), default=0))
+        size, encoding = values.size * width, {"dtype": "S1"}
         if not size or size > _MOST_CHARACTERS:
             return {}
+        if values.ndim and values.shape[-1] * width > _WITHIN_SIGHT:
+            # An item's prompts differ little between conditions, so a chunk has a few trials of every condition.
+            encoding["chunksizes"] = (*values.shape[:-1], max(1, _WITHIN_SIGHT // width), width)
     return encoding | ({"zlib": True, "complevel": 4} if size > _WORTH_COMPRESSING else {})
 
 

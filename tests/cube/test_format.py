@@ -113,3 +113,14 @@ def test_a_version_1_audit_is_reported_and_not_continued(llama, cli):
     assert verdict["verdict"] == json.loads(Path("audit/verdict.json").read_text())["detect"]["verdict"]
     with pytest.raises(selfprobe.InputError, match="earlier release"):
         selfprobe.audit("m", strength=0.2, trials=4, out="audit")
+
+
+@pytest.mark.edge
+def test_text_is_stored_compactly_and_plain_xarray_reads_it_back(llama):
+    cube = selfprobe.run("localize", model=llama, strength=0.2, trials=2, condition="main,negated")
+    cube = cube.isel(trial=[0, 1] * 500).assign_coords(trial=np.arange(1000)).drop_encoding()
+    cube["prompt"] = cube.prompt + " é漢" * 20
+    assert (cube.span_concept == "").all()
+    storage.save(cube, Path("cube.nc"))
+    xr.testing.assert_identical(xr.load_dataset("cube.nc"), cube)
+    assert (cube.prompt.encoding, Path("cube.nc").stat().st_size < 300_000) == ({}, True)
