@@ -16,6 +16,9 @@ commands = typer.Typer()
 Rescore = Annotated[str | None, Option("--readout", help="Score it afresh: option, variants, top or top-variants.")]
 Select = Annotated[Many, Option(help="Keep some labels of a dimension.", metavar="DIMENSION=LIST")]
 Rename = Annotated[Many, Option(help="Reword a label, a dimension or the measure. Repeat it.", metavar="OLD=NEW")]
+Controls = Annotated[
+    Many, Option(help="Another cube, from which the verdict may take controls. Repeat it.", metavar="CUBE")
+]
 _MEASURE = "Such as accuracy, effect, recall or entropy; an unknown one lists the cube's."
 
 
@@ -40,9 +43,7 @@ def show(
         Many, Option(help=f"Print only these. {_MEASURE}", metavar="LIST", autocompletion=completion.measures)
     ] = None,
     select: Select = None,
-    controls: Annotated[
-        Many, Option(help="Another cube, from which the verdict may take controls. Repeat it.", metavar="CUBE")
-    ] = None,
+    controls: Controls = None,
     details: Annotated[bool, Option("--details", help="Also the further scores, and each check's figures.")] = False,
     readout: Rescore = None,
     as_json: JsonFlag = False,
@@ -70,6 +71,8 @@ def plot(
             autocompletion=completion.kinds,
         ),
     ] = None,
+    check: Annotated[str | None, Option(help="Draw a check's comparisons, such as follows_the_question.")] = None,
+    controls: Controls = None,
     measure: Annotated[str | None, Option(help=_MEASURE, autocompletion=completion.measures)] = None,
     x: Annotated[str | None, _dimension("The dimension that goes across.")] = None,
     y: Annotated[str | None, _dimension("The dimension that goes down. With --x, it makes a heatmap.")] = None,
@@ -92,7 +95,7 @@ def plot(
       selfprobe plot cube.nc --x strength --y layer --size 8x6cm -o map.svg
     """
     choices = {name: value for name, value in context.params.items() if name not in ("cube", "readout")}
-    choices |= {"select": chosen(select), "rename": _new_words(rename)}
+    choices |= {"select": chosen(select), "rename": _new_words(rename), "controls": controls or ()}
     selfprobe.plot(selfprobe.score(selfprobe.load(cube), readout), **choices)
     terminal.say(f"Wrote {out}" + (f" and {csv}" if csv else ""))
 

@@ -107,5 +107,6 @@ class Accessor:
     def verdict(self, *others: xr.Dataset, bound: float = 0.1) -> "dict[str, Verdict]":
         """The verdict on each model. `others` are cubes from which it may take controls that this one lacks."""
         from selfprobe.analysis.verdict import verdicts
+        from selfprobe.cube.identity import under_the_same_labels
 
-        return verdicts([self._cube, *others], bound)[0]
+        return verdicts(under_the_same_labels([self._cube, *others]), bound)[0]

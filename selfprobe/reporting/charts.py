@@ -65,6 +65,8 @@ class Chart:
     """Titles for some dimensions' axes."""
     diagonal: bool = False
     """Whether x is a share too, so that chance is the diagonal."""
+    note: str = ""
+    """What its intervals are, if they are not the usual ones."""
     words: Renaming = field(default_factory=Renaming)
 
     def __post_init__(self) -> None:
@@ -215,7 +217,9 @@ def footnote(charts: Sequence[Chart]) -> str:
     sentences, cube = list(about(points, "a point", chart.words)), points[0].cells[0].cube
     if chart.scale.is_share and cube.attrs["readout"] != "option" and "logprob" in cube:
         sentences.append(f"Readout {cube.attrs['readout']}")
-    if np.isfinite([point.low for point in points]).any():
+    if chart.note:
+        sentences.append(chart.note)
+    elif np.isfinite([point.low for point in points]).any():
         if not chart.is_map:
             sentences.append("Intervals are 95%")
         elif chart.has_dots:

@@ -180,9 +180,9 @@ def _centre(chart: Chart, point: Estimate) -> float | None:
 
 
 def _shortened(names: Sequence[str]) -> list[str]:
-    """Long names are shortened, or wrapped whole if that would make two of them the same."""
+    """Long names are shortened. They are wrapped whole if two lines hold each, or else two would be the same."""
     shortened = [_short(name) for name in names]
-    if len(set(shortened)) == len(names):
+    if len(set(shortened)) == len(names) and max(map(len, names)) > 2 * _LONGEST_LABEL:
         return shortened
     return [textwrap.fill(name, _LONGEST_LABEL) for name in names]
 

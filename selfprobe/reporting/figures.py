@@ -20,6 +20,7 @@ from selfprobe.reporting import sheet
 from selfprobe.reporting.charts import Chart, Panel, footnote
 from selfprobe.reporting.format import Renaming
 from selfprobe.reporting.kinds import KINDS, OF_THEIR_OWN, Subject
+from selfprobe.reporting.margins import check_charts
 from selfprobe.reporting.pivot import Listed, finished, listed
 from selfprobe.reporting.tables import as_csv, guarded
 
@@ -35,6 +36,8 @@ def plot(
     out: files.PathLike | None = None,
     *,
     kind: str | None = None,
+    check: str | None = None,
+    controls: storage.Given | Iterable[storage.Given] = (),
     select: Mapping[str, Any] | None = None,
     measure: str | None = None,
     x: str | None = None,
@@ -55,6 +58,8 @@ def plot(
         cube: A cube, a slice of one, or its file.
         out: A .png, .svg or .pdf file to write as well.
         kind: The kind of figure; by default the first that suits the cube.
+        check: In place of a kind, draw this check's comparisons against their margins, such as "follows_the_question".
+        controls: Other cubes, from which that check may take controls.
         select: For some dimensions, the labels to keep.
         measure: What to draw, such as "effect"; by default the accuracy, or the cube's own rate or shift.
         x: The dimension that goes across.
@@ -75,10 +80,18 @@ def plot(
     path, table, inches = _output(out, _FORMATS, "draw to"), _output(csv, ("csv",), "write numbers to"), _size(size)
     if ax is not None and (size is not None or title is not None):
         raise InputError("With ax, the figure is yours: set its size and title on it, and leave them out here.")
+    if check and any((kind, measure, x, y, hue, col, pool)):
+        raise InputError("A check has values and axes of its own. Leave out --kind, --measure and the dimensions.")
+    if controls and not check:
+        raise InputError("Only a check takes controls. Name one with --check, or merge the cubes.")
     whole = score_whole(storage.one(cube))
     subject = Subject(whole, finished(whole, select), measure, listed(pool), listed(hue) + listed(col))
     words = Renaming(rename)
-    charts = [replace(chart, words=words) for chart in _charts(subject, kind, x=x, y=y, hue=hue, col=listed(col))]
+    if check:
+        drawn = check_charts(subject, check, storage.several(controls) if controls else [], words)
+    else:
+        drawn = _charts(subject, kind, x=x, y=y, hue=hue, col=listed(col))
+    charts = [replace(chart, words=words) for chart in drawn]
     panels = [panel for chart in charts for panel in chart.panels]
     if len(panels) > MOST_PANELS:
         raise InputError(

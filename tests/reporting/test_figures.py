@@ -17,7 +17,7 @@ from selfprobe.analysis.cells import cells
 from selfprobe.cube.schema import DOSES
 from selfprobe.reporting.drawing import CENTRED
 from selfprobe.reporting.kinds import KINDS
-from stored import NASTY, first_cell, path_of, rows, stored
+from stored import NASTY, RESULTS, first_cell, path_of, rows, stored
 
 CURVES = [
     ("dose", "localize", "strength", "accuracy"),
@@ -388,3 +388,32 @@ def test_noise_of_its_own_strength_is_an_edit_at_strength_0(llama, own, shown):
     [axes] = selfprobe.plot(cube, kind="conditions").axes
     assert len(axes.collections) == len(shown), "a series of intervals for each strength that is shown"
     assert [cell.setting("strength") for cell in cells(cube) if cell.is_dosed] == sorted(shown * 2)
+
+
+def test_a_check_is_drawn_with_the_intervals_that_judged_it():
+    cube = selfprobe.load(RESULTS / "standard" / "granite-3.3-2b-instruct" / "localize.nc")
+    main, negated = (cube.sel(condition=name) for name in ("main", "negated"))
+    right, wrong = (cube.logprob.where((cube.option == cube.truth) == side).sum("option") for side in (True, False))
+    odds = right - wrong
+    leads = (odds.sel(condition="negated") - odds.sel(condition="main") / 4).values.ravel()
+    assert (main.wording.values == negated.wording.values).all()
+    means = [leads[main.wording.values.ravel() == one].mean() for one in np.unique(main.wording)]
+    expected = [np.mean(means), *stats.t.interval(0.992, len(means) - 1, np.mean(means), stats.sem(means))]
+    assert_allclose(numbers(cube, check="follows_the_question")[0], expected, atol=1e-4)
+
+
+def test_a_check_takes_controls_from_other_cubes_and_says_what_it_lacks():
+    cube = selfprobe.load(RESULTS / "standard" / "granite-3.3-2b-instruct" / "localize.nc")
+    main, name = cube.sel(condition=["main"]), "exceeds_the_neutral_questions"
+    rest = cube.drop_sel(condition="main").assign_coords(model=["another label"])
+    assert_allclose(numbers(main, check=name, controls=rest), numbers(cube, check=name))
+    assert next(iter(main.selfprobe.verdict(rest).values()))["checks"][name]["result"] == "passed"
+    for options, message in (
+        ({"cube": main}, "undecided. Not run: coin, nonsense"),
+        ({"select": {"condition": "coin"}}, "rest on .*main"),
+        ({"measure": "effect"}, "values and axes of its own"),
+        ({"check": "follows"}, "follows_the_question"),
+        ({"check": None, "controls": rest}, "Only a check"),
+    ):
+        with pytest.raises(selfprobe.InputError, match=message):
+            selfprobe.plot(**{"cube": cube, "check": name} | options)
