@@ -54,6 +54,7 @@ nav:
   - Home: README.md
   - Start:
       - Tutorial: docs/tutorial.md
+      - Findings: docs/findings.md
       - Gallery: docs/gallery.md
       - From SPE and EchoState: docs/porting.md
   - Guides:

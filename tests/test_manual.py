@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import findings
 import pandas as pd
 import pytest
 
@@ -73,6 +74,14 @@ def test_the_manual_shows_the_trace_that_runs():
     assert (DOCS.parent / "protocols/traces/in_place.py").read_text().endswith(shown)
 
 
+@pytest.mark.parametrize("page", findings.PAGES, ids=lambda page: page.name)
+def test_the_findings_are_those_of_the_stored_cubes(page):
+    text = page.read_text(encoding="utf-8")
+    emptied, places = re.subn(r"(<!-- from the cubes: \w+ -->).*?(<!-- end -->)", r"\1\2", text, flags=re.DOTALL)
+    assert places > 0
+    assert findings.filled(emptied) == text
+
+
 def words_in(picture):
     """A picture's labels, ticks and note. Where they stand depends on the machine's fonts."""
     return sorted("".join(text.itertext()) for text in ElementTree.parse(picture).findall(".//{*}text"))
@@ -97,3 +106,14 @@ def test_the_gallerys_commands_draw_its_pictures(monkeypatch, cli):
     )
     assert Path("hits.tex").read_text() == (RESULTS / "gallery" / "hits.tex").read_text()
     pd.testing.assert_frame_equal(pd.read_csv("column.csv"), pd.read_csv(RESULTS / "gallery" / "column.csv"))
+
+
+@pytest.mark.slow
+def test_the_findings_pictures_are_those_of_the_stored_cubes():
+    shutil.copytree(RESULTS / "standard", "standard", ignore=shutil.ignore_patterns("*.svg"))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(["standard/draw.sh"], check=True, env=os.environ | {"PATH": path})
+    shown = set(re.findall(r"standard/(\w+\.svg)", (DOCS / "findings.md").read_text()))
+    assert shown == {picture.name for picture in Path("standard").glob("*.svg")}
+    for name in shown:
+        assert words_in(Path("standard", name)) == words_in(RESULTS / "standard" / name), name

@@ -28,10 +28,3 @@ done
 if (($# == 0)); then
     selfprobe report --overwrite "${every[@]##*/}" -o table.md
 fi
-
-# The README's figure
-selfprobe merge smollm2-135m-{reporter,salience}/different.nc -o both.nc
-selfprobe plot --overwrite both.nc --y condition --hue model --select condition=main,negated --title "" --size 5.6x1.9 \
-    --rename main="Which was edited?" --rename negated="Which was left alone?" \
-    --rename smollm2-135m-reporter="a reporter" --rename smollm2-135m-salience="an impostor" -o first.svg
-rm both.nc

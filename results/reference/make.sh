@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The commands that made the cubes and the audit in this folder. Delete a file to remake it.
+# The commands that made the cubes in this folder. Delete a file to remake it.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -16,5 +16,3 @@ selfprobe run localize --model smollm2-135m --strength 0:0.5:0.1 --set perturbat
     --set record=impact --trials 20 -o doses.nc
 selfprobe run localize --model smollm2-135m,smollm2-360m,smollm2-1.7b --strength 0,0.1,0.2 \
     --condition main,negated,coin,nonsense,preference,stated --trials 80 -o localize.nc
-selfprobe plot --overwrite localize.nc --kind conditions --select strength=0.2 -o localize.png
-selfprobe audit --model smollm2-1.7b --budget 60 -o audit

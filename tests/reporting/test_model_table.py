@@ -9,11 +9,7 @@ import pytest
 import responders
 import selfprobe
 import tiny
-from selfprobe.analysis.checks import CHECKS
-from selfprobe.reporting.judged import judge
-
-ROOT = Path(__file__).parents[2]
-REFERENCE = ROOT / "results" / "reference" / "audit"
+from stored import stored
 
 
 @pytest.fixture(scope="module")
@@ -34,14 +30,16 @@ def folders(stage):
 
 
 def test_each_model_has_a_row_with_its_verdicts_and_checks(folders, cli):
-    assert cli("report", *folders, REFERENCE, "-o", "table.md")[0] == 0
+    Path("c").mkdir()
+    stored("identify").to_netcdf("c/steer.nc")
+    assert cli("report", *folders, "c", "-o", "table.md")[0] == 0
     header, _, *rows = (line[2:-2].split(" | ") for line in Path("table.md").read_text().splitlines()[:5])
-    reporter, impostor, released = (dict(zip(header, row, strict=True)) for row in rows)
+    reporter, impostor, leaking = (dict(zip(header, row, strict=True)) for row in rows)
     [verdict] = selfprobe.load("a/localize.nc").selfprobe.verdict().values()
     assert reporter["localize"].startswith(f"sensitive<br>{verdict['accuracy']['value']:.0%} [")
-    assert (reporter["model"], reporter["detect"], "size" in header) == (r"\<b\>\|\_x", "-", False)
+    assert (reporter["model"], reporter["steer"]) == (r"\<b\>\|\_x", "-")
     assert [one["follows the question"] for one in (reporter, impostor)] == ["passed", "failed"]
-    assert released["steer"].startswith("inconclusive"), "its words leak, and its letters are at chance"
+    assert leaking["steer"].startswith("invalid<br>25%"), "its words leak, and its letters are at chance"
     selfprobe.report(folders, "report.html")
     assert "<td>&lt;b&gt;|_x</td>" in Path("report.html").read_text()
 
@@ -58,29 +56,6 @@ def test_no_result_of_a_later_form_is_hidden(folders, first, second, cell):
     header, _, row, *_ = (line[2:-2].split(" | ") for line in Path("table.md").read_text().splitlines())
     assert header[1:4] == ["localize", "different", "follows the question"]
     assert row[3] == cell
-
-
-@pytest.mark.slow
-def test_the_manuals_table_is_that_of_the_stored_cubes():
-    lines = (
-        (ROOT / "docs/measurements.md")
-        .read_text()
-        .partition("### The table of models")[2]
-        .split("\n\n")[2]
-        .splitlines()
-    )
-    _, *rows = (line[2:-2].split(" | ") for line in lines if line.startswith("| "))
-    assert {row[0] for row in rows} == {path.parent.name for path in ROOT.glob("results/models/*/localize.nc")}
-    for model, *cells in rows:
-        [judged] = judge([ROOT / "results" / "models" / model], 0.1)
-        forms = [dict(judged.verdicts)[name] for name in ("localize", "different")]
-        for cell, verdict in zip(cells[:2], forms, strict=True):
-            word = verdict["verdict"] + " by odds" * (verdict.get("basis") == "odds")
-            value, low, high = (100 * verdict["accuracy"][end] for end in ("value", "low", "high"))
-            assert cell == f"{word}, {value:.0f}% [{low:.0f}, {high:.0f}]"
-        for cell, check in zip(cells[2:], list(CHECKS)[:4], strict=True):
-            results = [verdict["checks"][check]["result"] if "checks" in verdict else "-" for verdict in forms]
-            assert cell == " / ".join(dict.fromkeys(results)), (model, check)
 
 
 @pytest.mark.slow
