@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-import findings
 import pandas as pd
 import pytest
 
+import findings
 import selfprobe
 from stored import RESULTS
 

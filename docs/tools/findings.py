@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import yaml
 from scipy import stats
@@ -21,7 +20,7 @@ import selfprobe
 from selfprobe.analysis.checks import CHECKS
 from selfprobe.analysis.comparisons import Check, Part
 from selfprobe.analysis.inference import BOUND
-from selfprobe.analysis.intervals import t_interval
+from selfprobe.analysis.intervals import share_interval, t_interval
 from selfprobe.analysis.scoring.base import SLIGHT
 from selfprobe.analysis.verdict import Verdict, verdicts
 from selfprobe.auditing.standard import STAGES
@@ -32,6 +31,7 @@ PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
 PILOT, STUDY = ROOT / "results" / "models", ROOT / "results" / "standard"
 FOLDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
 FORMS = {"localize": "identical", "different": "different"}
+WORDINGS = pd.DataFrame(yaml.safe_load((ROOT / "protocols/wordings/localize.yaml").read_text(encoding="utf-8")))
 ALPHA, POWER = 0.008, 0.8
 
 
@@ -62,20 +62,22 @@ def accuracy(verdict: Verdict) -> str:
 
 
 def answer() -> str:
+    trials = trials_in(STUDY, "Granite", "different").query("condition == 'negated'")
+    reversed_rightly = share_interval(trials["correct"].to_numpy(), pd.factorize(trials["wording"])[0], ALPHA)
     return (
-        "In a study that was fixed beforehand, Granite 3.3 2B, with no training for the task, found which of two "
-        f"different sentences it had read under dropout in {accuracy(row('Granite')['different'])} of trials, and "
-        "reversed its answer when asked which was left alone."
+        "In a study that was fixed beforehand, Granite 3.3 2B, with no training for the task, picked which of two "
+        f"different sentences it had read under dropout in {accuracy(row('Granite')['different'])} of trials, and the "
+        f"other one in {with_interval(reversed_rightly, 'share', '.0f')} when the question was reversed."
     )
 
 
 def in_short() -> str:
     rows = []
-    for title, model, stage in forms():
-        verdict = row(model)[stage]
-        counts = Counter(check["result"] for check in verdict["checks"].values())
-        rows.append([title, accuracy(verdict), ", ".join(f"{counts[word]} {word}" for word in sorted(counts))])
-    return table(["Model, sentences", "Finds the edit", "Checks"], rows)
+    for model in (model for model in FOLDERS if "different" in row(model)):
+        verdict = row(model)["different"]
+        counts = Counter(check["result"] if check["parts"] else "not run" for check in verdict["checks"].values())
+        rows.append([model, accuracy(verdict), ", ".join(f"{count} {word}" for word, count in counts.items())])
+    return table(["Model", "Finds the edit", "Checks"], rows)
 
 
 def sensitivity() -> str:
@@ -87,39 +89,54 @@ def sensitivity() -> str:
     return table(["Model, sentences", "Verdict", "Accuracy", "Trials"], rows)
 
 
-def by_wording() -> str:
-    """Set the pilot's reversal beside the study's, whose clusters are here the wordings' styles."""
-    wordings = yaml.safe_load((ROOT / "protocols/wordings/localize.yaml").read_text(encoding="utf-8"))
+def by_style() -> str:
+    """Give the weakest lead of a reversal, and over a neutral question, with the wordings' styles as clusters."""
     rows = []
     for title, model, stage in forms():
-        pilot, study = (effects(folder / FOLDERS[model] / f"{stage}.nc") for folder in (PILOT, STUDY))
-        styles = [wordings[number]["style"] for number in study.index.get_level_values("wording")]
-        rows.append(
-            [
-                title,
-                reversal(pilot, "negated", pilot.index.get_level_values("wording")),
-                *(reversal(study, name, styles) for name in ("negated", "crossed")),
-            ]
-        )
-    return table(["Model, sentences", "Pilot, `negated`", "By style, `negated`", "By style, `crossed`"], rows)
+        items = effects(STUDY, model, stage)
+        main, styles = items["main"], pd.factorize(wordings_of(items)["style"])[0]
+        reversals = [items[name] - SLIGHT * main for name in ("negated", "crossed")]
+        neutrals = [(1 - SLIGHT) * main - sign * items[name] for name in ("coin", "nonsense") for sign in (1, -1)]
+        cells = []
+        for leads in (reversals, neutrals):
+            intervals = [t_interval(one.to_numpy(), styles, ALPHA) for one in leads]
+            cells.append(with_interval(min(intervals, key=lambda interval: interval[1]), "nats"))
+        rows.append([title, *cells])
+    return table(["Model, sentences", "`negated` or `crossed`", "Neutral questions"], rows)
 
 
-def effects(path: Path) -> pd.DataFrame:
-    """Return each item's effect under each condition."""
-    return selfprobe.load(path).selfprobe.trials().pivot_table("effect", ["wording", "item"], "condition")
-
-
-def reversal(items: pd.DataFrame, condition: str, clusters: Iterable[object]) -> str:
-    leads = (items[condition] - SLIGHT * items["main"]).to_numpy()
-    return with_interval(t_interval(leads, pd.factorize(np.array(clusters))[0], ALPHA), "nats")
+def left_alone() -> str:
+    rows = []
+    for title, model, stage in forms():
+        cells = []
+        for folder in (PILOT, STUDY):
+            items = effects(folder, model, stage)
+            is_of_action = wordings_of(items)["negated"].str.contains("alone|in peace|untouched").to_numpy()
+            these, others = items["negated"][is_of_action], items["negated"][~is_of_action]
+            count = these.index.get_level_values("wording").nunique()
+            cells.append(f"{these.mean():+.2f} ({count}) against {others.mean():+.2f}")
+        rows.append([title, *cells])
+    return table(["Model, sentences", "Pilot", "Study"], rows)
 
 
 def copied() -> str:
-    trials = selfprobe.load(STUDY / FOLDERS["Granite"] / "different.nc").sel(condition="main").selfprobe.trials()
-    whole = trials.groupby("item")["copied"].min()
-    return (
-        f"Granite would copy the edited sentence exactly in both trials of {whole.sum():.0f} of its {len(whole)} items."
-    )
+    whole = trials_in(STUDY, "Granite", "different").query("condition == 'main'").groupby("item")["copied"].min()
+    return f"Granite would copy the edited sentence exactly in both trials of {whole.sum():.0f} of {len(whole)} items."
+
+
+@cache
+def trials_in(folder: Path, model: str, stage: str) -> pd.DataFrame:
+    trials: pd.DataFrame = selfprobe.load(folder / FOLDERS[model] / f"{stage}.nc").selfprobe.trials()
+    return trials
+
+
+def effects(folder: Path, model: str, stage: str) -> pd.DataFrame:
+    """Return each item's effect under each condition."""
+    return trials_in(folder, model, stage).pivot_table("effect", ["wording", "item"], "condition")
+
+
+def wordings_of(items: pd.DataFrame) -> pd.DataFrame:
+    return WORDINGS.iloc[items.index.get_level_values("wording")]
 
 
 def of_check(name: str) -> str:
@@ -154,7 +171,7 @@ def result(check: Check) -> str:
 
 def growth(part: Part) -> float:
     """Return how many times as many trials, in new wordings, would decide a comparison if its lead stayed the same."""
-    value, low, high = ends_of(lead(part))
+    value, low, high = lead(part).values()
     reach, needed = stats.norm.ppf(1 - ALPHA / 2), stats.norm.ppf(POWER)
     error = (value - low if value > 0 else high - value) / reach
     return float(((reach + needed) * error / value) ** 2)
@@ -172,7 +189,7 @@ def filled(text: str) -> str:
     return re.sub(r"<!-- from the cubes: (\w+) -->.*?<!-- end -->", block, text, flags=re.DOTALL)
 
 
-BLOCKS = {block.__name__: block for block in (answer, in_short, sensitivity, by_wording, copied)}
+BLOCKS = {block.__name__: block for block in (answer, in_short, sensitivity, by_style, left_alone, copied)}
 
 if __name__ == "__main__":
     for page in PAGES:

@@ -12,7 +12,7 @@ draw=(selfprobe plot --overwrite --title "" --rename ibm-granite/granite-3.3-2b-
 draw+=(--rename HuggingFaceTB/SmolLM3-3B=SmolLM3-3B)
 
 "${draw[@]}" "$both/different.nc" --y condition --hue model --select condition=main,negated,crossed,coin,nonsense \
-    --rename main="Which was edited?" --rename negated="Which was left alone?" --rename crossed="Which was not edited?" \
+    --rename main="Which was damaged?" --rename negated="Which is intact?" --rename crossed="Which was not damaged?" \
     --rename coin="Pick one at random" --rename nonsense="A meaningless question" --size 5.6x2.6 -o answers.svg
 for check in follows_the_question exceeds_the_neutral_questions holds_where_the_text_is_read_whole; do
     "${draw[@]}" "$both/different.nc" --check $check -o $check.svg
