@@ -120,8 +120,11 @@ def left_alone() -> str:
 
 
 def copied() -> str:
-    whole = trials_in(STUDY, "Granite", "different").query("condition == 'main'").groupby("item")["copied"].min()
-    return f"Granite would copy the edited sentence exactly in both trials of {whole.sum():.0f} of {len(whole)} items."
+    counts = []
+    for model in FOLDERS:
+        whole = trials_in(STUDY, model, "different").query("condition == 'main'").groupby("item")["copied"].min()
+        counts.append(f"{whole.sum():.0f} of {model}'s {len(whole)} items")
+    return f"The edited sentence would be copied exactly in both trials of {', and '.join(counts)}."
 
 
 @cache
