@@ -32,7 +32,7 @@ exclude_docs: |  # assets/ is the theme's own
   !/results/README.md
   !/results/gallery/
   !/results/injection/
-  !/results/models/
+  !/results/pilot/
   !/results/notebooks/
   !/results/reference/
   !/results/writing/
@@ -47,7 +47,7 @@ exclude_docs: |  # assets/ is the theme's own
 not_in_nav: |
   /datasets/README.md
   /protocols/spe/README.md
-  /results/models/table.md
+  /results/standard/table.md
   /results/standard/plan.md
   /tests/ndif/README.md
 nav:

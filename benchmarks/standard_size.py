@@ -11,7 +11,7 @@ from scipy import stats
 
 import selfprobe
 
-MODELS = Path(__file__).parents[1] / "results" / "models"
+PILOT = Path(__file__).parents[1] / "results" / "pilot"
 WORDINGS, ALPHA, POWER = 80, 0.008, 0.8
 
 
@@ -27,7 +27,7 @@ def sizes(lead: "pd.Series[float]") -> list[str]:
 
 for model in ("granite-3.3-2b-instruct", "SmolLM3-3B"):
     for form in ("localize", "different"):
-        trials = selfprobe.load(MODELS / model / f"{form}.nc").selfprobe.trials()
+        trials = selfprobe.load(PILOT / model / f"{form}.nc").selfprobe.trials()
         effects = trials.pivot_table("effect", ["wording", "item"], "condition")
         leads = {"negated": effects["negated"] - effects["main"] / 4}
         for name in {"coin", "nonsense"} & {*effects.columns}:

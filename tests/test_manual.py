@@ -89,7 +89,7 @@ def words_in(picture):
 
 @pytest.mark.slow
 def test_the_gallerys_commands_draw_its_pictures(monkeypatch, cli):
-    for folder in ("gallery", "models", "reference"):
+    for folder in ("gallery", "pilot", "reference"):
         shutil.copytree(RESULTS / folder, folder, ignore=shutil.ignore_patterns("*.svg", "*.tex", "*.csv"))
     monkeypatch.chdir("gallery")
     text = (DOCS / "gallery.md").read_text()

@@ -28,7 +28,7 @@ from selfprobe.reporting.format import ends_of, with_interval
 
 ROOT = Path(__file__).parents[2]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
-PILOT, STUDY = ROOT / "results" / "models", ROOT / "results" / "standard"
+PILOT, STUDY = ROOT / "results" / "pilot", ROOT / "results" / "standard"
 FOLDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
 FORMS = {"localize": "identical", "different": "different"}
 WORDINGS = pd.DataFrame(yaml.safe_load((ROOT / "protocols/wordings/localize.yaml").read_text(encoding="utf-8")))

@@ -101,6 +101,8 @@ def _of_model(cube: xr.Dataset, known: list[Cell], bound: float) -> Verdict:
     scorer, main = scorer_of(cube), main_condition(cube)
     if scorer.main.null is None:
         return Verdict(verdict="inconclusive", reason="Free text can show that words leaked, and no more than that.")
+    if main not in cube["condition"].values:
+        return Verdict(verdict="inconclusive", reason=f"The cube has only controls, and not the condition {main}.")
     controls, by_intervention = Controls(known), defaultdict(list)
     for cell in known:
         if cell.cube is cube and cell.setting("condition") == main:

@@ -12,7 +12,8 @@ from selfprobe.analysis.measures import OF_CHOICES, Measure, Sample
 from selfprobe.cube.schema import with_role
 from stored import path_of, rows, stored
 
-CUBES = [f"models/smollm2-135m-reporter/{name}" for name in ("localize", "classify", "detect", "icl", "steer")]
+CUBES = [f"standard/smollm2-135m-reporter/{name}" for name in ("localize", "classify")]
+CUBES += ["detect", *(f"standard/granite-3.3-2b-instruct/{name}" for name in ("icl", "steer"))]
 CUBES += [f"injection/{name}" for name in ("inject", "same_frame", "afterward", "pinpoint", "rate")]
 
 

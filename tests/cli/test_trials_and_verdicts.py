@@ -17,7 +17,7 @@ from selfprobe.reporting.methods import methods
 
 RESULTS = Path(__file__).parents[2] / "results"
 CHOICES, REPLIES = RESULTS / "reference/localize.nc", RESULTS / "injection/inject.nc"
-REPORTER = RESULTS / "models/smollm2-135m-reporter"
+REPORTER = RESULTS / "standard/smollm2-135m-reporter"
 
 
 def test_a_row_is_one_trial_with_its_own_readings():
@@ -98,6 +98,10 @@ def test_a_verdict_takes_controls_from_the_cubes_that_are_named(cli):
     assert "tells kind from size: passed" in cli("show", REPORTER / "localize.nc", *others)[1]
 
 
+def test_a_cube_of_controls_alone_is_not_called_unfinished(cli):
+    assert "only controls" in cli("show", REPORTER / "corrupted.nc")[1]
+
+
 def test_the_deciding_command_runs_and_adds_the_controls_to_the_same_cube(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
@@ -146,10 +150,10 @@ def test_the_list_fits_a_screen_and_keeps_other_tools_settings_apart(cli):
 
 
 def test_methods_name_the_base_model_and_the_frame_and_no_unused_setting():
+    cube = score_whole(selfprobe.load(REPORTER / "corrupted.nc"))
+    assert "typo_rate" in methods(cube, scorer_of(cube).finished(cube))
     cube = score_whole(selfprobe.load(REPORTER / "localize.nc"))
-    cells = scorer_of(cube).finished(cube)
-    assert "typo_rate" in methods(cube, cells)
-    text = methods(cube, cells[:2])
+    text = methods(cube, scorer_of(cube).finished(cube))
     assert "on HuggingFaceTB/SmolLM2-135M-Instruct, revision" in text
     assert "(frame=announced)" in text
     assert not re.search("typo_rate|scramble_rate|topics|concept", text)

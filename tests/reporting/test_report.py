@@ -38,7 +38,7 @@ def test_the_report_is_one_file_in_which_text_stays_text():
 
 
 def test_it_opens_with_the_verdict_in_plain_words_and_one_figure():
-    cube = selfprobe.load(RESULTS / "models" / "SmolLM3-3B" / "localize.nc")
+    cube = selfprobe.load(RESULTS / "pilot" / "SmolLM3-3B" / "localize.nc")
     page = page_of(cube)
     [verdict], lead = cube.selfprobe.verdict().values(), paragraph(page, "lead")
     assert "dropout of strength 0.2 in all layers" in lead
@@ -57,8 +57,8 @@ def test_it_opens_with_the_first_protocol_and_not_the_best_result():
 def test_audits_open_with_localize_and_tell_their_adapters_apart():
     page = page_of(
         [
-            RESULTS / "models" / "smollm2-135m-reporter" / "different.nc",
-            RESULTS / "models" / "smollm2-135m-size" / "different.nc",
+            RESULTS / "standard" / "smollm2-135m-reporter" / "different.nc",
+            RESULTS / "standard" / "smollm2-135m-size" / "different.nc",
         ]
     )
     assert len(set(re.findall(r"an adapter of fingerprint (\w+)", page))) == 2
@@ -72,7 +72,7 @@ def test_audits_open_with_localize_and_tell_their_adapters_apart():
 
 @pytest.mark.parametrize(("model", "verb"), [("SmolLM3-3B", "fails"), ("granite-3.3-2b-instruct", "passes")])
 def test_the_opening_does_not_hide_what_another_cube_of_the_protocol_found(model, verb):
-    page = page_of([stored(f"models/{model}/{name}") for name in ("localize", "different")])
+    page = page_of([stored(f"pilot/{model}/{name}") for name in ("localize", "different")])
     assert f"On the cube different its verdict is sensitive, and it {verb} 'follows the question" in paragraph(
         page, "warning"
     )
