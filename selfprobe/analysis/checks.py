@@ -219,14 +219,13 @@ def tells_kind_from_size(candidate: Candidate) -> Check | None:
     if weak is None:
         return undecided("It needs classify's weak-dropout and weak-noise under this edit, which were not run.")
 
-    def felt(kind: str, share: float) -> Cell | None:
-        return controls.under(weak, "localize", "main", {kind: share * weak.edits[kind]}, only=True)
+    def felt_more(strong: str, other: str) -> Part:
+        small = controls.under(weak, "localize", "main", {other: weak.setting("weak") * weak.edits[other]}, only=True)
+        large = controls.under(weak, "localize", "main", {strong: weak.edits[strong]}, only=True, like=small)
+        return candidate.larger(f"localize: {strong} less weak {other}", large, small)
 
     # If one kind is the larger in both conditions, a sense of size alone is right in both.
-    order = [
-        candidate.larger(f"localize: {strong} less weak {other}", felt(strong, 1), felt(other, weak.setting("weak")))
-        for strong, other in (("noise", "dropout"), ("dropout", "noise"))
-    ]
+    order = [felt_more("noise", "dropout"), felt_more("dropout", "noise")]
     found = candidate.all_of((candidate.shows(name, candidate.at(weak).beside(name)) for name in _WEAK), "classify")
     found["parts"] += [part for part in order if "value" in part]
     if any(part["result"] != "passed" for part in order):

@@ -83,16 +83,25 @@ class Controls:
         return replace(cell, intact=next((one for one in alike if one.setting("model") == cell.setting("model")), None))
 
     def under(
-        self, main: Cell, protocol: str, condition: str, edits: Mapping[str, float], only: bool = False
+        self,
+        main: Cell,
+        protocol: str,
+        condition: str,
+        edits: Mapping[str, float],
+        only: bool = False,
+        like: Cell | None = None,
     ) -> Cell | None:
         """Return another protocol's cell that has these edits, and with `only` no others.
 
-        Of several, take the one that is most like `main`, and then the largest.
+        It has every setting of `like` but the kind of edit. Of several, take the one that is most like `main`, and
+        then the largest.
         """
         own = self._design(main).items()
-        same_model = {(name, value) for name, value in own if name in ("traced by", "under")}
+        needed = {(name, value) for name, value in own if name in ("traced by", "under")}
+        if like:
+            needed |= {(name, value) for name, value in self._design(like).items() if name != "perturbation"}
         of_condition = self._cells[protocol, condition].values()
-        every = (cell for cells in of_condition if same_model <= self._design(cells[0]).items() for cell in cells)
+        every = (cell for cells in of_condition if needed <= self._design(cells[0]).items() for cell in cells)
         return max(
             (cell for cell in every if _same_edit(main, cell, edits) and not (only and len(cell.edits) > len(edits))),
             key=lambda cell: (len(own & self._design(cell).items()), cell.counted.sum()),

@@ -98,6 +98,20 @@ def test_a_verdict_takes_controls_from_the_cubes_that_are_named(cli):
     assert "tells kind from size: passed" in cli("show", REPORTER / "localize.nc", *others)[1]
 
 
+def test_the_sizes_of_two_edits_are_compared_on_the_same_form_of_the_task():
+    different, classify, size = (selfprobe.load(REPORTER / f"{name}.nc") for name in ("different", "classify", "size"))
+    effect = size.effect.squeeze()
+    wanted = effect.sel(perturbation="dropout", strength=0.2) - effect.sel(perturbation="noise", strength=0.05)
+
+    def check(*controls):
+        [verdict] = different.selfprobe.verdict(*controls).values()
+        return verdict["checks"]["tells_kind_from_size"]
+
+    assert check(classify, size)["parts"][-1]["value"] == pytest.approx(wanted.item(), abs=1e-4)
+    no_full_dropout = size.sel(perturbation=["noise"]), size.sel(strength=[0.05])
+    assert check(classify, *no_full_dropout)["result"] == "undecided"
+
+
 def test_a_cube_of_controls_alone_is_not_called_unfinished(cli):
     assert "only controls" in cli("show", REPORTER / "corrupted.nc")[1]
 
