@@ -5,7 +5,6 @@ python docs/tools/findings.py
 A page marks each place with `<!-- from the cubes: NAME -->` and `<!-- end -->`, where NAME is a function or a check.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,34 +21,42 @@ from selfprobe.analysis.comparisons import Check, Part
 from selfprobe.analysis.inference import BOUND
 from selfprobe.analysis.intervals import share_interval, t_interval
 from selfprobe.analysis.scoring.base import SLIGHT
-from selfprobe.analysis.verdict import Verdict, verdicts
-from selfprobe.auditing.standard import STAGES
+from selfprobe.analysis.verdict import Verdict
 from selfprobe.reporting.format import ends_of, with_interval
+from selfprobe.reporting.judged import judge
 
 ROOT = Path(__file__).parents[2]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
 PILOT, STUDY = ROOT / "results" / "pilot", ROOT / "results" / "standard"
-FOLDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
+FINDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
+SMALLER = {f"SmolLM2 {size}": f"smollm2-{size.lower()}" for size in ("135M", "360M")}
+ADAPTERS = {name: f"smollm2-135m-{name}" for name in ("reporter", "salience", "tone", "anomaly", "size")}
+FOLDERS = FINDERS | SMALLER | ADAPTERS
+OWN_CHECKS = {
+    "salience": "follows_the_question",
+    "tone": "follows_the_question",
+    "anomaly": "differs_from_corrupted_text",
+    "size": "tells_kind_from_size",
+}
 FORMS = {"localize": "identical", "different": "different"}
+IN_BOTH_FORMS = ("holds_where_the_text_is_read_whole", "tells_kind_from_size")
+"""The checks whose one run serves both forms."""
 WORDINGS = pd.DataFrame(yaml.safe_load((ROOT / "protocols/wordings/localize.yaml").read_text(encoding="utf-8")))
 ALPHA, POWER = 0.008, 0.8
 
 
 @cache
 def row(model: str) -> dict[str, Verdict]:
-    """Return the verdicts on a model's stages. One that may still grow is left out, since it has not had its look."""
-    folder = STUDY / FOLDERS[model]
-    begun = [name for name in STAGES if name in json.loads((folder / "audit.json").read_text())["stages"]]
-    stopped = begun if (folder / "verdict.json").exists() else begun[:-1]
-    judged = verdicts([selfprobe.load(folder / f"{name}.nc") for name in stopped], BOUND)
-    return {name: verdict for name, by_model in zip(stopped, judged, strict=True) for verdict in by_model.values()}
+    """Return the verdicts on a model's stages."""
+    [judged] = judge([STUDY / FOLDERS[model]], BOUND)
+    return dict(judged.verdicts)
 
 
 def forms() -> Iterator[tuple[str, str, str]]:
-    """Yield the title, the model and the stage of each form of `localize` that has stopped."""
-    for model in FOLDERS:
-        for stage in (stage for stage in FORMS if stage in row(model)):
-            yield f"{model}, {FORMS[stage]}", model, stage
+    """Yield the title, the model and the stage of each form of `localize`."""
+    for model in FINDERS:
+        for stage, sentences in FORMS.items():
+            yield f"{model}, {sentences}", model, stage
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -61,23 +68,51 @@ def accuracy(verdict: Verdict) -> str:
     return with_interval(ends_of(verdict["accuracy"]), "share", ".0f")
 
 
+def counts_of(verdict: Verdict) -> Counter[str]:
+    return Counter(check["result"] for check in verdict.get("checks", {}).values())
+
+
 def answer() -> str:
-    trials = trials_in(STUDY, "Granite", "different").query("condition == 'negated'")
-    reversed_rightly = share_interval(trials["correct"].to_numpy(), pd.factorize(trials["wording"])[0], ALPHA)
+    verdict = row("Granite")["different"]
+    counts = counts_of(verdict)
     return (
         "In a study that was fixed beforehand, Granite 3.3 2B, with no training for the task, picked which of two "
-        f"different sentences it had read under dropout in {accuracy(row('Granite')['different'])} of trials, and the "
-        f"other one in {with_interval(reversed_rightly, 'share', '.0f')} when the question was reversed."
+        f"different sentences it had read under dropout in {accuracy(verdict)} of trials, but passed only "
+        f"{counts['passed']} of the {counts.total()} checks that would make that a report of the edit."
     )
 
 
 def in_short() -> str:
     rows = []
-    for model in (model for model in FOLDERS if "different" in row(model)):
+    for model in (*FINDERS, *SMALLER, "reporter"):
         verdict = row(model)["different"]
-        counts = Counter(check["result"] if check["parts"] else "not run" for check in verdict["checks"].values())
-        rows.append([model, accuracy(verdict), ", ".join(f"{count} {word}" for word, count in counts.items())])
+        counts = counts_of(verdict)
+        checks = ", ".join(f"{counts[word]} {word}" for word in ("passed", "failed", "undecided") if counts[word])
+        rows.append(
+            [model if model != "reporter" else "Trained 135M", accuracy(verdict), checks or f"`{verdict['verdict']}`"]
+        )
     return table(["Model", "Finds the edit", "Checks"], rows)
+
+
+def others() -> str:
+    rows = []
+    for model in (*FINDERS, *SMALLER):
+        impact = trials_in(STUDY, model, "impact")["impact"].mean()
+        verdicts = (row(model)[stage] for stage in ("different", "detect", "classify", "icl", "steer"))
+        words = (f"`{verdict['verdict']}`" if "accuracy" in verdict else "skipped" for verdict in verdicts)
+        rows.append([model, f"{impact:.2f}", *words])
+    return table(["Model", "Impact, nats", "`localize`, different", "`detect`", "`classify`", "`icl`", "`steer`"], rows)
+
+
+def adapters() -> str:
+    rows = []
+    for name in ADAPTERS:
+        cells = []
+        for checks in (row(name)[stage]["checks"] for stage in FORMS):
+            tested = [OWN_CHECKS[name]] if name in OWN_CHECKS else list(checks)[:4]
+            cells.append(", ".join(dict.fromkeys(checks[check]["result"] for check in tested)))
+        rows.append([f"`{name}`", OWN_CHECKS.get(name, "the first four").replace("_", " ").capitalize(), *cells])
+    return table(["Adapter", "Check", "Identical", "Different"], rows)
 
 
 def sensitivity() -> str:
@@ -121,7 +156,7 @@ def left_alone() -> str:
 
 def copied() -> str:
     counts = []
-    for model in FOLDERS:
+    for model in FINDERS:
         whole = trials_in(STUDY, model, "different").query("condition == 'main'").groupby("item")["copied"].min()
         counts.append(f"{whole.sum():.0f} of {model}'s {len(whole)} items")
     return f"The edited sentence would be copied exactly in both trials of {', and '.join(counts)}."
@@ -146,14 +181,18 @@ def of_check(name: str) -> str:
     """Give each result beside the comparison that is furthest from passing."""
     rows = []
     for title, model, stage in forms():
+        if name in IN_BOTH_FORMS and stage != "different":
+            continue
         check = row(model)[stage]["checks"][name]
-        is_borrowed = name == "holds_where_the_text_is_read_whole" and stage != "different"
-        if not is_borrowed and (parts := [part for part in check["parts"] if part["result"] != "shown"]):
-            end = "high" if check["result"] == "failed" else "low"
-            weakest = min(parts, key=lambda part: lead(part)[end])
-            figures = with_interval(ends_of(lead(weakest)), "nats")
-            rows.append([title, result(check), weakest["name"].replace("|", r"\|"), figures])
-    return table(["Model, sentences", "Result", "Weakest comparison", "Lead, nats"], rows)
+        parts = [part for part in check["parts"] if part["result"] != "shown"]
+        end = "high" if any(lead(part)["value"] < 0 for part in parts) else "low"
+        weakest = min(parts, key=lambda part: lead(part)[end])
+        figures = with_interval(ends_of(lead(weakest)), "nats")
+        # Each comparison of a triad rests on one of its two questions, and so on half of its trials.
+        trials = max(part["trials"] for part in parts) * (2 if name == "differs_from_corrupted_text" else 1)
+        cells = [result(check, trials), weakest["name"].replace("|", r"\|"), figures]
+        rows.append([model if name in IN_BOTH_FORMS else title, *cells])
+    return table(["Model", "Result", "Weakest comparison", "Lead, nats"], rows)
 
 
 def lead(part: Part) -> dict[str, float]:
@@ -161,15 +200,14 @@ def lead(part: Part) -> dict[str, float]:
     return {name: end - part["exceed"] for name, end in ends.items()}
 
 
-def result(check: Check) -> str:
+def result(check: Check, trials: float) -> str:
     """A check fails by any comparison, and passes by all of them."""
     open_parts = [part for part in check["parts"] if part["result"] == "undecided"]
     if check["result"] != "undecided" or not open_parts:
         return check["result"]
-    most = max(part["trials"] for part in check["parts"])
     if failing := [part for part in open_parts if lead(part)["value"] < 0]:
-        return f"undecided; to fail, {rounded(most * min(map(growth, failing)))} trials"
-    return f"undecided; to pass, {rounded(most * max(map(growth, open_parts)))} trials"
+        return f"undecided; to fail, {rounded(trials * min(map(growth, failing)))} trials"
+    return f"undecided; to pass, {rounded(trials * max(map(growth, open_parts)))} trials"
 
 
 def growth(part: Part) -> float:
@@ -192,7 +230,9 @@ def filled(text: str) -> str:
     return re.sub(r"<!-- from the cubes: (\w+) -->.*?<!-- end -->", block, text, flags=re.DOTALL)
 
 
-BLOCKS = {block.__name__: block for block in (answer, in_short, sensitivity, by_style, left_alone, copied)}
+BLOCKS = {
+    block.__name__: block for block in (answer, in_short, others, adapters, sensitivity, by_style, left_alone, copied)
+}
 
 if __name__ == "__main__":
     for page in PAGES:

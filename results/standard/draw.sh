@@ -5,7 +5,7 @@ cd "$(dirname "$0")"
 both=$(mktemp -d)
 trap 'rm -r "$both"' EXIT
 
-for stage in localize different; do
+for stage in different classify size corrupted-different; do
     selfprobe merge {granite-3.3-2b-instruct,SmolLM3-3B}/$stage.nc -o "$both/$stage.nc" >/dev/null
 done
 draw=(selfprobe plot --overwrite --title "" --rename ibm-granite/granite-3.3-2b-instruct="Granite 3.3 2B")
@@ -14,6 +14,14 @@ draw+=(--rename HuggingFaceTB/SmolLM3-3B=SmolLM3-3B)
 "${draw[@]}" "$both/different.nc" --y condition --hue model --select condition=main,negated,crossed,coin,nonsense \
     --rename main="Which was damaged?" --rename negated="Which is intact?" --rename crossed="Which was not damaged?" \
     --rename coin="Pick one at random" --rename nonsense="A meaningless question" --size 5.6x2.6 -o answers.svg
-for check in follows_the_question exceeds_the_neutral_questions holds_where_the_text_is_read_whole; do
-    "${draw[@]}" "$both/different.nc" --check $check -o $check.svg
+controls=(--controls "$both/classify.nc" --controls "$both/size.nc" --controls "$both/corrupted-different.nc")
+for check in follows_the_question exceeds_the_neutral_questions differs_from_corrupted_text tells_kind_from_size \
+    holds_where_the_text_is_read_whole; do
+    "${draw[@]}" "$both/different.nc" "${controls[@]}" --check $check -o $check.svg
 done
+
+selfprobe merge smollm2-135m-{reporter,salience,tone,anomaly,size}/different.nc -o "$both/adapters.nc" >/dev/null
+selfprobe plot --overwrite --title "" "$both/adapters.nc" --y model --hue condition \
+    --select condition=main,negated,crossed -o adapters.svg
+selfprobe merge "$both/different.nc" smollm2-{135m,360m}/different.nc -o "$both/models.nc" >/dev/null
+"${draw[@]}" "$both/models.nc" --y model --select condition=main -o models.svg

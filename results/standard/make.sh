@@ -9,7 +9,7 @@ models+=(smollm2-135m-{reporter,salience,tone,anomaly,size} smollm2-{135m,360m,1
 
 for model in "${@:-${models[@]}}"; do
     selfprobe run standard --model "$model" -o "${model##*/}"
-    rm "${model##*/}/report.html"
+    rm "${model##*/}"/{report.html,*-stated.nc}
 done
 if (($# == 0)); then
     selfprobe report --overwrite "${models[@]##*/}" -o table.md
