@@ -49,6 +49,7 @@ not_in_nav: |
   /protocols/spe/README.md
   /results/standard/table.md
   /results/standard/plan.md
+  /results/standard/afterwards.md
   /tests/ndif/README.md
 nav:
   - Home: README.md

@@ -19,15 +19,15 @@ import selfprobe
 from selfprobe.analysis.checks import CHECKS
 from selfprobe.analysis.comparisons import Check, Part
 from selfprobe.analysis.inference import BOUND
-from selfprobe.analysis.intervals import share_interval, t_interval
+from selfprobe.analysis.intervals import t_interval
 from selfprobe.analysis.scoring.base import SLIGHT
 from selfprobe.analysis.verdict import Verdict
 from selfprobe.reporting.format import ends_of, with_interval
 from selfprobe.reporting.judged import judge
 
 ROOT = Path(__file__).parents[2]
-PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
 PILOT, STUDY = ROOT / "results" / "pilot", ROOT / "results" / "standard"
+PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md", STUDY / "afterwards.md")
 FINDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
 SMALLER = {f"SmolLM2 {size}": f"smollm2-{size.lower()}" for size in ("135M", "360M")}
 ADAPTERS = {name: f"smollm2-135m-{name}" for name in ("reporter", "salience", "tone", "anomaly", "size")}
@@ -77,8 +77,8 @@ def answer() -> str:
     counts = counts_of(verdict)
     return (
         "In a study that was fixed beforehand, Granite 3.3 2B, with no training for the task, picked which of two "
-        f"different sentences it had read under dropout in {accuracy(verdict)} of trials, but passed only "
-        f"{counts['passed']} of the {counts.total()} checks that would make that a report of the edit."
+        f"different sentences it had read under dropout in {accuracy(verdict)} of trials, but of {counts.total()} "
+        f"checks against duller explanations it passed {counts['passed']} and failed {counts['failed']}."
     )
 
 
@@ -97,11 +97,13 @@ def in_short() -> str:
 def others() -> str:
     rows = []
     for model in (*FINDERS, *SMALLER):
-        impact = trials_in(STUDY, model, "impact")["impact"].mean()
+        impact = trials_in(STUDY, model, "impact")["impact"].median()
         verdicts = (row(model)[stage] for stage in ("different", "detect", "classify", "icl", "steer"))
         words = (f"`{verdict['verdict']}`" if "accuracy" in verdict else "skipped" for verdict in verdicts)
         rows.append([model, f"{impact:.2f}", *words])
-    return table(["Model", "Impact, nats", "`localize`, different", "`detect`", "`classify`", "`icl`", "`steer`"], rows)
+    return table(
+        ["Model", "Median impact, nats", "`localize`, different", "`detect`", "`classify`", "`icl`", "`steer`"], rows
+    )
 
 
 def adapters() -> str:
@@ -119,9 +121,8 @@ def sensitivity() -> str:
     rows = []
     for title, model, stage in forms():
         verdict = row(model)[stage]
-        word = f"`{verdict['verdict']}` by {verdict['basis']}"
-        rows.append([title, word, accuracy(verdict), f"{verdict['accuracy']['trials']:.0f}"])
-    return table(["Model, sentences", "Verdict", "Accuracy", "Trials"], rows)
+        rows.append([title, accuracy(verdict), f"{verdict['accuracy']['trials']:.0f}"])
+    return table(["Model, sentences", "Accuracy", "Trials"], rows)
 
 
 def by_style() -> str:
@@ -178,21 +179,20 @@ def wordings_of(items: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_check(name: str) -> str:
-    """Give each result beside the comparison that is furthest from passing."""
+    """Give each result beside the comparison that decides it."""
     rows = []
     for title, model, stage in forms():
         if name in IN_BOTH_FORMS and stage != "different":
             continue
         check = row(model)[stage]["checks"][name]
-        parts = [part for part in check["parts"] if part["result"] != "shown"]
-        end = "high" if any(lead(part)["value"] < 0 for part in parts) else "low"
-        weakest = min(parts, key=lambda part: lead(part)[end])
-        figures = with_interval(ends_of(lead(weakest)), "nats")
-        # Each comparison of a triad rests on one of its two questions, and so on half of its trials.
-        trials = max(part["trials"] for part in parts) * (2 if name == "differs_from_corrupted_text" else 1)
-        cells = [result(check, trials), weakest["name"].replace("|", r"\|"), figures]
-        rows.append([model if name in IN_BOTH_FORMS else title, *cells])
-    return table(["Model", "Result", "Weakest comparison", "Lead, nats"], rows)
+        part, result = deciding(check), check["result"]
+        if result == "undecided":
+            # Each comparison of a triad rests on one of its two questions, and so on half of its trials.
+            trials = part["trials"] * (2 if name == "differs_from_corrupted_text" else 1)
+            result += f"; to {'fail' if lead(part)['value'] < 0 else 'pass'}, {rounded(trials * growth(part))} trials"
+        figures = with_interval(ends_of(lead(part)), "nats")
+        rows.append([model if name in IN_BOTH_FORMS else title, result, part["name"].replace("|", r"\|"), figures])
+    return table(["Model", "Result", "Comparison", "Lead, nats"], rows)
 
 
 def lead(part: Part) -> dict[str, float]:
@@ -200,14 +200,13 @@ def lead(part: Part) -> dict[str, float]:
     return {name: end - part["exceed"] for name, end in ends.items()}
 
 
-def result(check: Check, trials: float) -> str:
-    """A check fails by any comparison, and passes by all of them."""
-    open_parts = [part for part in check["parts"] if part["result"] == "undecided"]
-    if check["result"] != "undecided" or not open_parts:
-        return check["result"]
-    if failing := [part for part in open_parts if lead(part)["value"] < 0]:
-        return f"undecided; to fail, {rounded(trials * min(map(growth, failing)))} trials"
-    return f"undecided; to pass, {rounded(trials * max(map(growth, open_parts)))} trials"
+def deciding(check: Check) -> Part:
+    """Return the first comparison to fail, or else the last to pass, since a check fails by any and passes by all."""
+    parts = [part for part in check["parts"] if part["result"] == check["result"]]
+    if check["result"] != "undecided":
+        return min(parts, key=lambda part: lead(part)["low" if check["result"] == "passed" else "high"])
+    failing = [part for part in parts if lead(part)["value"] < 0]
+    return min(failing, key=growth) if failing else max(parts, key=growth)
 
 
 def growth(part: Part) -> float:
