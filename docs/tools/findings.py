@@ -30,6 +30,7 @@ PILOT, STUDY = ROOT / "results" / "pilot", ROOT / "results" / "standard"
 PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md", STUDY / "afterwards.md")
 FINDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
 SMALLER = {f"SmolLM2 {size}": f"smollm2-{size.lower()}" for size in ("135M", "360M")}
+SMALLER |= {"OLMo 2 1B": "OLMo-2-0425-1B-Instruct"}
 ADAPTERS = {name: f"smollm2-135m-{name}" for name in ("reporter", "salience", "tone", "anomaly", "size")}
 FOLDERS = FINDERS | SMALLER | ADAPTERS
 OWN_CHECKS = {
@@ -94,13 +95,18 @@ def in_short() -> str:
     return table(["Model", "Finds the edit", "Checks"], rows)
 
 
+def word_of(verdict: Verdict) -> str:
+    if "accuracy" not in verdict:
+        return "skipped"
+    return f"`{verdict['verdict']}`" + (" by odds" if verdict.get("basis") == "odds" else "")
+
+
 def others() -> str:
     rows = []
     for model in (*FINDERS, *SMALLER):
         impact = trials_in(STUDY, model, "impact")["impact"].median()
         verdicts = (row(model)[stage] for stage in ("different", "detect", "classify", "icl", "steer"))
-        words = (f"`{verdict['verdict']}`" if "accuracy" in verdict else "skipped" for verdict in verdicts)
-        rows.append([model, f"{impact:.2f}", *words])
+        rows.append([model, f"{impact:.2f}", *map(word_of, verdicts)])
     return table(
         ["Model", "Median impact, nats", "`localize`, different", "`detect`", "`classify`", "`icl`", "`steer`"], rows
     )
