@@ -43,6 +43,7 @@ exclude_docs: |  # assets/ is the theme's own
   /tests/ndif/*
   !/tests/ndif/README.md
   __pycache__/
+  .selfprobe/
   *.nc
 not_in_nav: |
   /datasets/README.md

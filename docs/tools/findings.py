@@ -191,7 +191,7 @@ def of_check(name: str) -> str:
         if name in IN_BOTH_FORMS and stage != "different":
             continue
         check = row(model)[stage]["checks"][name]
-        part, result = deciding(check), check["result"]
+        part, result = deciding(check), str(check["result"])
         if result == "undecided":
             # Each comparison of a triad rests on one of its two questions, and so on half of its trials.
             trials = part["trials"] * (2 if name == "differs_from_corrupted_text" else 1)
