@@ -165,7 +165,9 @@ def test_the_list_fits_a_screen_and_keeps_other_tools_settings_apart(cli):
 
 def test_methods_name_the_base_model_and_the_frame_and_no_unused_setting():
     cube = score_whole(selfprobe.load(REPORTER / "corrupted.nc"))
-    assert "typo_rate" in methods(cube, scorer_of(cube).finished(cube))
+    triad, scrambled = scorer_of(cube).finished(cube)
+    assert "typo_rate" in methods(cube, [triad, scrambled])
+    assert "typo_rate" not in methods(cube, [scrambled])
     cube = score_whole(selfprobe.load(REPORTER / "localize.nc"))
     text = methods(cube, scorer_of(cube).finished(cube))
     assert "on HuggingFaceTB/SmolLM2-135M-Instruct, revision" in text
