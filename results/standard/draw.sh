@@ -23,7 +23,8 @@ done
 selfprobe merge smollm2-135m-{reporter,salience,tone,anomaly,size}/different.nc -o "$both/adapters.nc" >/dev/null
 selfprobe plot --overwrite --title "" "$both/adapters.nc" --y model --hue condition \
     --select condition=main,negated,crossed -o adapters.svg
-selfprobe merge "$both/different.nc" {smollm2-{135m,360m},OLMo-2-0425-1B-Instruct}/different.nc \
+selfprobe merge "$both/different.nc" {smollm2-{135m,360m,1.7b},OLMo-2-0425-1B-Instruct}/different.nc \
     -o "$both/models.nc" >/dev/null
 "${draw[@]}" "$both/models.nc" --y model --select condition=main --rename smollm2-135m="SmolLM2 135M" \
-    --rename smollm2-360m="SmolLM2 360M" --rename allenai/OLMo-2-0425-1B-Instruct="OLMo 2 1B" -o models.svg
+    --rename smollm2-360m="SmolLM2 360M" --rename smollm2-1.7b="SmolLM2 1.7B" \
+    --rename allenai/OLMo-2-0425-1B-Instruct="OLMo 2 1B" -o models.svg
