@@ -23,7 +23,7 @@ from selfprobe.analysis.intervals import t_interval
 from selfprobe.analysis.scoring.base import SLIGHT
 from selfprobe.analysis.verdict import Verdict
 from selfprobe.reporting.format import ends_of, with_interval
-from selfprobe.reporting.judged import judge
+from selfprobe.reporting.judged import basis_of, judge
 
 ROOT = Path(__file__).parents[2]
 PILOT, STUDY = ROOT / "results" / "pilot", ROOT / "results" / "standard"
@@ -98,7 +98,7 @@ def in_short() -> str:
 def word_of(verdict: Verdict) -> str:
     if "accuracy" not in verdict:
         return "skipped"
-    return f"`{verdict['verdict']}`" + (" by odds" if verdict.get("basis") == "odds" else "")
+    return f"`{verdict['verdict']}`{basis_of(verdict)}"
 
 
 def others() -> str:

@@ -115,12 +115,16 @@ def _of_folder(folder: Path, given: Sequence[storage.Given], title: str, bound: 
     if not listing.exists():
         return Judged(cubes, judged, title)
     try:
-        listed = {name: (one["model"], one["verdict"], one["reason"]) for name, one in flattened(read_json(listing))}
+        listed = dict(flattened(read_json(listing)))
+        # A verdict on a cell is never taken on trust, so it goes if its cube does.
+        unrun = {
+            name: (one["model"], one["verdict"], one["reason"]) for name, one in listed.items() if "cell" not in one
+        }
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{listing} is not as `selfprobe audit` wrote it. Run the audit again, or move it.") from None
     found = dict(judged)
-    for name, (model, word, reason) in listed.items():
-        if not (folder / f"{name}.nc").exists():  # the model could not be given that task
+    for name, (model, word, reason) in unrun.items():
+        if not (folder / f"{name}.nc").exists():
             shown = judged[0][1]["model"] if judged else model
             found[name] = Verdict(model=shown, verdict=word, reason=without_folders(reason))
     return Judged(cubes, [(name, found[name]) for name in listed if name in found], title, standard)
@@ -170,8 +174,13 @@ def _impact(group: Judged) -> str:
     return with_interval(measure.interval(measure.sample(cell)), "nats", ".3f")
 
 
+def basis_of(verdict: Verdict) -> str:
+    """Return what follows a verdict's word in a table, where the answers themselves do not show it."""
+    return " by odds" if verdict.get("basis") == "odds" else ""
+
+
 def _cell(verdict: Verdict) -> str:
-    word = verdict["verdict"] + (" by odds" if verdict.get("basis") == "odds" else "")
+    word = verdict["verdict"] + basis_of(verdict)
     if "shift" in verdict:
         return f"{word}\nshift {describe(verdict['shift'])}"
     if "accuracy" not in verdict:

@@ -1,6 +1,7 @@
 """A report over several audits."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import responders
 import selfprobe
 import tiny
-from stored import stored
+from stored import RESULTS, stored
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,14 @@ def test_no_result_of_a_later_form_is_hidden(folders, first, second, cell):
     header, _, row, *_ = (line[2:-2].split(" | ") for line in Path("table.md").read_text().splitlines())
     assert header[1:4] == ["localize", "different", "follows the question"]
     assert row[3] == cell
+
+
+def test_a_verdict_goes_with_its_cube_and_one_that_never_had_a_cube_stays():
+    shutil.copytree(RESULTS / "standard/smollm2-360m", "row")
+    Path("row/localize.nc").unlink()
+    selfprobe.report("row", "table.md")
+    header = Path("table.md").read_text().splitlines()[0][2:-2].split(" | ")
+    assert header[2:] == ["different", "detect", "icl", "steer", "classify"]
 
 
 @pytest.mark.slow
