@@ -38,6 +38,7 @@ exclude_docs: |  # assets/ is the theme's own
   !/results/writing/
   !/results/routes/
   !/results/standard/
+  !/results/exploratory/
   /tests/*
   !/tests/ndif/
   /tests/ndif/*

@@ -14,4 +14,9 @@ done
 if (($# == 0)); then
     selfprobe report --overwrite "${models[@]##*/}" -o table.md
     ./draw.sh
+    # To save room, the cubes that the manual and the tests do not use go. Each row's verdict.json keeps their results.
+    rm smollm2-135m-{salience,tone,anomaly,size}/impact.nc
+    rm smollm2-135m-{salience,tone,anomaly}/{classify,size}.nc
+    rm smollm2-135m-{salience,tone,size}/corrupted{,-different}.nc
+    rm {smollm2-{360m,1.7b},OLMo-2-0425-1B-Instruct}/localize.nc {smollm2-1.7b,OLMo-2-0425-1B-Instruct}/corrupted.nc
 fi

@@ -60,7 +60,7 @@ def test_no_result_of_a_later_form_is_hidden(folders, first, second, cell):
 
 
 def test_a_verdict_goes_with_its_cube_and_one_that_never_had_a_cube_stays():
-    shutil.copytree(RESULTS / "standard/smollm2-360m", "row")
+    shutil.copytree(RESULTS / "standard/smollm2-135m", "row")
     Path("row/localize.nc").unlink()
     selfprobe.report("row", "table.md")
     header = Path("table.md").read_text().splitlines()[0][2:-2].split(" | ")
