@@ -32,7 +32,8 @@ def check_charts(subject: Subject, name: str, controls: Sequence[xr.Dataset], wo
             continue
         shown = words.label("model", model)
         if (check := verdict.get("checks", {}).get(name)) is None:
-            results.append(f"{shown} is {verdict['verdict']}, and has no such check")
+            place = f" at {words.place(verdict['cell'])}, on which its checks rest" if "checks" in verdict else ""
+            results.append(f"{shown} is {verdict['verdict']}{place}, and has no such check")
             continue
         judged = [cell for cell in own if verdict["cell"].items() <= cell.where.items()]
         if not judged:

@@ -411,6 +411,7 @@ def test_a_check_takes_controls_from_other_cubes_and_says_what_it_lacks():
     for options, message in (
         ({"cube": main}, "undecided. Not run: coin, nonsense"),
         ({"select": {"condition": "coin"}}, "rest on .*main"),
+        ({"check": "adds_to_its_own_words"}, "at .*strength 0.2.*, on which its checks rest"),
         ({"measure": "effect"}, "values and axes of its own"),
         ({"check": "follows"}, "follows_the_question"),
         ({"check": None, "controls": rest}, "Only a check"),
