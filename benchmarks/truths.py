@@ -93,6 +93,22 @@ def nudged(responder: Responder, rng: np.random.Generator) -> Responder:
 
 
 def truth(own: Responder, stage: str, check: str) -> Truth:
+    """Say whether a responder has a check's property.
+
+    - It follows the question if no slot's gain is negative, and their mean is over 2.5 times all else that moves it. It
+      does not if its gain is at most a tenth of its pull toward the edit, or one slot's edit turns it the wrong way by
+      more than half its gain and all its other habits.
+    - It differs from corrupted text if it finds each sentence by 0.4 nats, and the rival gets at most half as much. It
+      does not if it misses one, or the rival gets 85%.
+    - It tells kind from size if its sense of kind is the greater by 0.4 nats, and not if it has none.
+    - Except in `pinpoint` and `rate`, it is specific if the concept adds 0.6 nats to its own name, and not if it adds
+      nothing.
+    - It has each other property if the duller cause gives under 60% of its effect, and lacks it at 85%. Those causes
+      are the neutral questions, a random direction, its thought, and damage to the text, in proportion or once its copy
+      is wrong.
+
+    Having one clearly needs a wider lead, an effect of at least a nat, and little spread between items.
+    """
     protocol = STAGES[stage].protocol
     has_slots, is_yes_or_no = protocol in ("localize", "pinpoint"), protocol in YES_OR_NO
     gains = (own.gain_a, own.gain_b) if has_slots else (own.gain_a,)

@@ -109,11 +109,12 @@ def test_the_gallerys_commands_draw_its_pictures(monkeypatch, cli):
 
 
 @pytest.mark.slow
-def test_the_findings_pictures_are_those_of_the_stored_cubes():
-    shutil.copytree(RESULTS / "standard", "standard", ignore=shutil.ignore_patterns("*.svg"))
+@pytest.mark.parametrize("folder", ["standard", "exploratory"])
+def test_the_findings_pictures_are_those_of_the_stored_cubes(folder):
+    shutil.copytree(RESULTS / folder, folder, ignore=shutil.ignore_patterns("*.svg"))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    subprocess.run(["standard/draw.sh"], check=True, env=os.environ | {"PATH": path})
-    shown = set(re.findall(r"standard/(\w+\.svg)", (DOCS / "findings.md").read_text()))
-    assert shown == {picture.name for picture in Path("standard").glob("*.svg")}
+    subprocess.run([f"{folder}/draw.sh"], check=True, env=os.environ | {"PATH": path})
+    shown = set(re.findall(rf"{folder}/(\w+\.svg)", (DOCS / "findings.md").read_text()))
+    assert shown == {picture.name for picture in Path(folder).glob("*.svg")}
     for name in shown:
-        assert words_in(Path("standard", name)) == words_in(RESULTS / "standard" / name), name
+        assert words_in(Path(folder, name)) == words_in(RESULTS / folder / name), name

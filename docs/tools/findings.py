@@ -1,4 +1,4 @@
-"""Write the figures of docs/findings.md and the README afresh from the cubes in results/standard.
+"""Write the figures of docs/findings.md and the README afresh from the cubes in results/.
 
 python docs/tools/findings.py
 
@@ -22,11 +22,11 @@ from selfprobe.analysis.inference import BOUND
 from selfprobe.analysis.intervals import t_interval
 from selfprobe.analysis.scoring.base import SLIGHT
 from selfprobe.analysis.verdict import Verdict
-from selfprobe.reporting.format import ends_of, with_interval
+from selfprobe.reporting.format import ends_of, joined, with_interval
 from selfprobe.reporting.judged import basis_of, judge
 
 ROOT = Path(__file__).parents[2]
-PILOT, STUDY = ROOT / "results" / "pilot", ROOT / "results" / "standard"
+PILOT, STUDY, EXPLORATORY = (ROOT / "results" / name for name in ("pilot", "standard", "exploratory"))
 PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md", STUDY / "afterwards.md")
 FINDERS = {"Granite": "granite-3.3-2b-instruct", "SmolLM3": "SmolLM3-3B"}
 SMALLER = {f"SmolLM2 {size}": f"smollm2-{size.lower()}" for size in ("135M", "360M", "1.7B")}
@@ -184,6 +184,32 @@ def wordings_of(items: pd.DataFrame) -> pd.DataFrame:
     return WORDINGS.iloc[items.index.get_level_values("wording")]
 
 
+def explored(name: str, **labels: object) -> str:
+    """Give the accuracy of one cell of an exploratory cube, under the main question."""
+    cells = selfprobe.load(EXPLORATORY / f"{name}.nc").selfprobe.cells()
+    [cell] = cells.set_index(["condition", *labels]).loc[[("main", *labels.values())]].itertuples()
+    return with_interval([cell.accuracy, cell.accuracy_low, cell.accuracy_high], "share", ".0f")
+
+
+def by_dose_and_layer() -> str:
+    doses = (f"{explored('doses', strength=dose)} at {dose}" for dose in (0.05, 0.2, 0.4))
+    layers = (f"{explored('layers', layer=layer)} in {layer}" for layer in ("0-7", "8-15", "16-23"))
+    return f"Over 80 trials, Granite scores {joined(list(doses))}. With 0.4 in eight layers, it scores {joined(list(layers))}."
+
+
+def with_thoughts() -> str:
+    cube = selfprobe.load(EXPLORATORY / "thinking.nc")
+    thinking = cube.sel(think=[400])
+    [verdict] = thinking.selfprobe.verdict().values()
+    check = verdict["checks"]["adds_to_its_own_words"]
+    return (
+        f"SmolLM3 scores {explored('thinking', think=0)} at once, and {explored('thinking', think=400)} after "
+        f"thinking for up to 400 tokens, which cut off {thinking.cut_off.sum():.0f} of {cube.sizes['trial']} thoughts. "
+        f"The check [adds to its own words](writing.md#let-the-model-think-first) is `{check['result']}`, "
+        f"with a lead of {with_interval(ends_of(lead(deciding(check))), 'nats')}."
+    )
+
+
 def of_check(name: str) -> str:
     """Give each result beside the comparison that decides it."""
     rows = []
@@ -236,7 +262,9 @@ def filled(text: str) -> str:
 
 
 BLOCKS = {
-    block.__name__: block for block in (answer, in_short, others, adapters, sensitivity, by_style, left_alone, copied)
+    block.__name__: block
+    for block in (answer, in_short, others, adapters, sensitivity, by_style, left_alone, copied)
+    + (by_dose_and_layer, with_thoughts)
 }
 
 if __name__ == "__main__":

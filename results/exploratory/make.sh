@@ -17,3 +17,6 @@ for name in "${@:-${every[@]}}"; do
     esac
     selfprobe run localize "${design[@]}" --seed 102 --set same_sentence=false -o "$name.nc"
 done
+if (($# == 0)); then
+    ./draw.sh
+fi

@@ -14,5 +14,4 @@ for name in disown origin; do
     rm "$name.nc"
 done
 
-selfprobe run localize --model HuggingFaceTB/SmolLM3-3B --strength 0.2 --trials 8 --set think=400 --set same_sentence=false -o think.nc
 selfprobe run localize --model ibm-granite/granite-3.3-2b-instruct --strength 0.2 --trials 40 --set record=copy -o copy.nc
