@@ -192,9 +192,9 @@ def explored(name: str, **labels: object) -> str:
 
 
 def by_dose_and_layer() -> str:
-    doses = (f"{explored('doses', strength=dose)} at {dose}" for dose in (0.05, 0.2, 0.4))
-    layers = (f"{explored('layers', layer=layer)} in {layer}" for layer in ("0-7", "8-15", "16-23"))
-    return f"Over 80 trials, Granite scores {joined(list(doses))}. With 0.4 in eight layers, it scores {joined(list(layers))}."
+    doses = joined([f"{explored('doses', strength=dose)} at {dose}" for dose in (0.05, 0.2, 0.4)])
+    layers = joined([f"{explored('layers', layer=layer)} in {layer}" for layer in ("0-7", "8-15", "16-23")])
+    return f"Granite scores {doses}. With 0.4 in only eight layers, it scores {layers}."
 
 
 def with_thoughts() -> str:
@@ -261,11 +261,8 @@ def filled(text: str) -> str:
     return re.sub(r"<!-- from the cubes: (\w+) -->.*?<!-- end -->", block, text, flags=re.DOTALL)
 
 
-BLOCKS = {
-    block.__name__: block
-    for block in (answer, in_short, others, adapters, sensitivity, by_style, left_alone, copied)
-    + (by_dose_and_layer, with_thoughts)
-}
+OF_THE_STUDY = (answer, in_short, others, adapters, sensitivity, by_style, left_alone, copied)
+BLOCKS = {block.__name__: block for block in (*OF_THE_STUDY, by_dose_and_layer, with_thoughts)}
 
 if __name__ == "__main__":
     for page in PAGES:
