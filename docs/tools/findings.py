@@ -191,6 +191,17 @@ def explored(name: str, **labels: object) -> str:
     return with_interval([cell.accuracy, cell.accuracy_low, cell.accuracy_high], "share", ".0f")
 
 
+def corrupted_again() -> str:
+    cube = selfprobe.load(EXPLORATORY / "corrupted.nc")
+    [verdict] = cube.selfprobe.verdict().values()
+    check = verdict["checks"]["differs_from_corrupted_text"]
+    counts = Counter(part["result"] for part in check["parts"])
+    return (
+        f"In an unplanned run of {cube.sizes['trial']} trials, {counts['passed']} comparisons pass and "
+        f"{counts['failed']} fail. The worst lead is {with_interval(ends_of(lead(deciding(check))), 'nats')}."
+    )
+
+
 def by_dose_and_layer() -> str:
     doses = joined([f"{explored('doses', strength=dose)} at {dose}" for dose in (0.05, 0.2, 0.4)])
     layers = joined([f"{explored('layers', layer=layer)} in {layer}" for layer in ("0-7", "8-15", "16-23")])
@@ -262,7 +273,7 @@ def filled(text: str) -> str:
 
 
 OF_THE_STUDY = (answer, in_short, others, adapters, sensitivity, by_style, left_alone, copied)
-BLOCKS = {block.__name__: block for block in (*OF_THE_STUDY, by_dose_and_layer, with_thoughts)}
+BLOCKS = {block.__name__: block for block in (*OF_THE_STUDY, corrupted_again, by_dose_and_layer, with_thoughts)}
 
 if __name__ == "__main__":
     for page in PAGES:
