@@ -197,13 +197,14 @@ def corrupted_again() -> str:
     check = verdict["checks"]["differs_from_corrupted_text"]
     counts = Counter(part["result"] for part in check["parts"])
     return (
-        f"In an unplanned run of {cube.sizes['trial']} trials, {counts['passed']} comparisons pass and "
-        f"{counts['failed']} fail. The worst lead is {with_interval(ends_of(lead(deciding(check))), 'nats')}."
+        f"We added {cube.sizes['trial']} trials because the check was undecided. Of its comparisons, "
+        f"{counts['passed']} pass and {counts['failed']} fail. "
+        f"The worst lead is {with_interval(ends_of(lead(deciding(check))), 'nats')}."
     )
 
 
 def by_dose_and_layer() -> str:
-    doses = joined([f"{explored('doses', strength=dose)} at {dose}" for dose in (0.05, 0.2, 0.4)])
+    doses = joined([f"{explored('doses', strength=dose)} at {dose}" for dose in (0.05, 0.3, 0.4)])
     layers = joined([f"{explored('layers', layer=layer)} in {layer}" for layer in ("0-7", "8-15", "16-23")])
     return f"Granite scores {doses}. With 0.4 in only eight layers, it scores {layers}."
 
@@ -213,11 +214,13 @@ def with_thoughts() -> str:
     thinking = cube.sel(think=[400])
     [verdict] = thinking.selfprobe.verdict().values()
     check = verdict["checks"]["adds_to_its_own_words"]
+    alike = thinking.logprob.argmax("option") == thinking.replay_logprob.argmax("option")
     return (
         f"SmolLM3 scores {explored('thinking', think=0)} at once, and {explored('thinking', think=400)} after "
         f"thinking for up to 400 tokens, which cut off {thinking.cut_off.sum():.0f} of {cube.sizes['trial']} thoughts. "
         f"The check [adds to its own words](writing.md#let-the-model-think-first) is `{check['result']}`, "
-        f"with a lead of {with_interval(ends_of(lead(deciding(check))), 'nats')}."
+        f"with a lead of {with_interval(ends_of(lead(deciding(check))), 'nats')}, "
+        f"but the words alone give the same answer in {alike.sum():.0f} trials."
     )
 
 
