@@ -186,9 +186,8 @@ def wordings_of(items: pd.DataFrame) -> pd.DataFrame:
 
 def explored(name: str, **labels: object) -> str:
     """Give the accuracy of one cell of an exploratory cube, under the main question."""
-    cells = selfprobe.load(EXPLORATORY / f"{name}.nc").selfprobe.cells()
-    [cell] = cells.set_index(["condition", *labels]).loc[[("main", *labels.values())]].itertuples()
-    return with_interval([cell.accuracy, cell.accuracy_low, cell.accuracy_high], "share", ".0f")
+    cell = selfprobe.score(selfprobe.load(EXPLORATORY / f"{name}.nc")).sel({"condition": "main"} | labels)
+    return with_interval([cell[f"accuracy{end}"].item() for end in ("", "_low", "_high")], "share", ".0f")
 
 
 def corrupted_again() -> str:
